@@ -1,0 +1,14 @@
+//! Joints, time, frames and the links to devices. Units are radians, metres, seconds and newtons.
+
+pub mod device;
+mod joints;
+mod manifest;
+mod observation;
+mod plant;
+mod time;
+
+pub use joints::{ARM, ArmJoints, Forces, HAND, HandJoints, JOINT_NAMES, JOINTS, Joints, NODES, join, lerp, split};
+pub use manifest::{ImageSettings, Manifest, ManifestError, MotionLimits, RateLimits, SaliencySettings};
+pub use observation::{Blob, Chunk, Image, MAX_CHUNK_ROWS, Observation, Tick, View};
+pub use plant::{FingerDrive, JointStates, Plant};
+pub use time::{Clock, Stamped, TICK, Time};

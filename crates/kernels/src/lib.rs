@@ -1,0 +1,1 @@
+//! Packed, vectorised and threaded layers as Candle operations.

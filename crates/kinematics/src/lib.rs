@@ -1,0 +1,1 @@
+//! The robot as a flat chain, and where its tactile nodes are.

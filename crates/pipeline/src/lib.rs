@@ -1,0 +1,1 @@
+//! The stages from sensors to commands, and their threads.

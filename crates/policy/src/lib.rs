@@ -1,0 +1,1 @@
+//! LeRobot checkpoints, their networks and their samplers.

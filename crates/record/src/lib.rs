@@ -1,0 +1,1 @@
+//! Recordings and their export as LeRobot datasets.

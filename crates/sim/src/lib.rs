@@ -1,0 +1,1 @@
+//! A simulated rig: physics, cameras, touch and a scripted demonstrator.
