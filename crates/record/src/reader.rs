@@ -1,0 +1,188 @@
+//! Reads one episode.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use mcap::records::{Metadata, Record};
+use mcap::sans_io::{LinearReadEvent, LinearReader, LinearReaderOptions};
+use rgbs_core::{Blob, Chunk, Manifest, Observation, Tick, Time, View};
+
+use crate::messages::{self, CompressedImage, Message};
+use crate::{Cause, FORMAT, Header, Outcome, RecordError, check_manifest, folder};
+
+/// A recording in memory. Each list is in the order written.
+#[derive(Clone, Debug)]
+pub struct Episode {
+    pub header: Header,
+    pub observations: Vec<Observation>,
+    pub ticks: Vec<Tick>,
+    pub chunks: Vec<RecordedChunk>,
+    /// `None` if the episode was never finished.
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RecordedChunk {
+    pub arrived: Time,
+    pub seed: u64,
+    pub chunk: Chunk,
+}
+
+impl Episode {
+    /// A finished episode is read whole or refused. An unfinished one is read as far as it is intact.
+    pub fn read(path: &Path) -> Result<Self, RecordError> {
+        let Stored { header, frames, ticks, chunks, outcome } = Stored::read(path)?;
+        let observations = frames.into_iter().map(|frame| frame.decode(&header.manifest)).collect::<Result<_, _>>();
+        let chunks = chunks.into_iter().map(|stored| RecordedChunk {
+            arrived: stored.arrived,
+            seed: stored.seed,
+            chunk: Chunk::new(stored.run, stored.observed, Duration::from_nanos(stored.period_ns), &stored.rows),
+        });
+        let observations = observations.map_err(RecordError::damaged(path))?;
+        Ok(Self { header, observations, ticks, chunks: chunks.collect(), outcome })
+    }
+}
+
+/// An observation with its images as they were stored, one PNG for each camera.
+pub(crate) struct Frame {
+    pub observation: messages::Observation,
+    pub pngs: Vec<Vec<u8>>,
+}
+
+impl Frame {
+    fn decode(self, manifest: &Manifest) -> Result<Observation, Cause> {
+        let messages::Observation { index, time, repeated, joints, forces, views } = self.observation;
+        let views = views.into_iter().zip(self.pngs).map(|(view, png)| {
+            let blobs = view.blobs.map(|[u, v, amplitude, sigma]| Blob { u, v, amplitude, sigma });
+            let image = messages::decode_png(&png, &manifest.image)?;
+            Ok(View { time: view.time, image, joints: view.joints, forces: view.forces, blobs })
+        });
+        Ok(Observation { index, time, repeated, joints, forces, views: views.collect::<Result<_, Cause>>()? })
+    }
+}
+
+/// An episode whose images are not decoded.
+pub(crate) struct Stored {
+    pub header: Header,
+    pub frames: Vec<Frame>,
+    pub ticks: Vec<Tick>,
+    pub chunks: Vec<messages::Chunk>,
+    pub outcome: Option<Outcome>,
+}
+
+impl Stored {
+    pub fn read(path: &Path) -> Result<Self, RecordError> {
+        let mut records = Records::open(path).map_err(RecordError::io(path))?;
+        let metadata = records.find_header().map_err(RecordError::damaged(path))?;
+        let format: String = value(&metadata, "format").map_err(RecordError::damaged(path))?;
+        if format != FORMAT.to_string() {
+            return Err(RecordError::Format { path: path.into(), found: format });
+        }
+        let header = parse_header(&metadata).map_err(RecordError::damaged(path))?;
+        let mut stored = Self { header, frames: Vec::new(), ticks: Vec::new(), chunks: Vec::new(), outcome: None };
+        let whole = stored.fill(&mut records);
+        if folder::is_unfinished(path) {
+            stored.outcome = None;
+        } else {
+            whole.map_err(RecordError::damaged(path))?;
+        }
+        Ok(stored)
+    }
+
+    fn fill(&mut self, records: &mut Records) -> Result<(), Cause> {
+        let image_topics: Vec<_> = self.header.manifest.cameras.iter().map(|c| messages::image_topic(c)).collect();
+        let mut images = vec![None; image_topics.len()];
+        let mut topics = HashMap::new();
+        while let Some(record) = records.next()? {
+            match record {
+                Record::Channel(channel) => drop(topics.insert(channel.id, channel.topic)),
+                Record::Attachment { header, data, .. } => {
+                    self.header.files.push((header.name, String::from_utf8(data.into_owned())?));
+                }
+                Record::Metadata(ref end) if end.name == messages::OUTCOME_METADATA => {
+                    self.outcome = Some(Outcome { success: value(end, "success")?, dropped: value(end, "dropped")? });
+                }
+                Record::Message { header, data } => {
+                    match topics.get(&header.channel_id).ok_or("a message has no channel")?.as_str() {
+                        messages::TICK_TOPIC => {
+                            let messages::Tick { time, requested, sent, measured } = Message::decode(&data)?;
+                            self.ticks.push(Tick { time, requested, sent, measured });
+                        }
+                        messages::CHUNK_TOPIC => self.chunks.push(Message::decode(&data)?),
+                        messages::OBSERVATION_TOPIC => {
+                            let observation = messages::Observation::decode(&data)?;
+                            let pngs: Vec<_> = images.iter_mut().filter_map(Option::take).collect();
+                            if pngs.len() != images.len() || observation.views.len() != images.len() {
+                                return Err(format!("observation {} lacks a camera", observation.index).into());
+                            }
+                            self.frames.push(Frame { observation, pngs });
+                        }
+                        other => {
+                            if let Some(camera) = image_topics.iter().position(|topic| topic == other) {
+                                images[camera] = Some(CompressedImage::decode(&data)?.data);
+                            }
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.outcome.map(drop).ok_or("it has no outcome".into())
+    }
+}
+
+fn parse_header(metadata: &Metadata) -> Result<Header, Cause> {
+    let manifest = Manifest::from_json(&value::<String>(metadata, "manifest")?)?;
+    check_manifest(&manifest)?;
+    let (task, seed, source) = (value(metadata, "task")?, value(metadata, "seed")?, value(metadata, "source")?);
+    Ok(Header { manifest, task, seed, source, files: Vec::new() })
+}
+
+fn value<T: FromStr<Err: std::fmt::Display>>(metadata: &Metadata, key: &str) -> Result<T, Cause> {
+    let text = metadata.metadata.get(key).ok_or_else(|| format!("`{}` has no `{key}`", metadata.name))?;
+    Ok(text.parse().map_err(|error| format!("`{key}` is {text:?}: {error}"))?)
+}
+
+/// A file's records in order, with the checksums verified.
+struct Records {
+    file: BufReader<File>,
+    mcap: LinearReader,
+}
+
+impl Records {
+    fn open(path: &Path) -> std::io::Result<Self> {
+        let file = File::open(path)?;
+        let options = LinearReaderOptions::default()
+            .with_record_length_limit(file.metadata()?.len() as usize)
+            .with_prevalidate_chunk_crcs(true)
+            .with_validate_data_section_crc(true);
+        Ok(Self { file: BufReader::new(file), mcap: LinearReader::new_with_options(options) })
+    }
+
+    fn next(&mut self) -> Result<Option<Record<'static>>, Cause> {
+        while let Some(event) = self.mcap.next_event() {
+            match event? {
+                LinearReadEvent::ReadRequest(wanted) => {
+                    let read = self.file.read(self.mcap.insert(wanted))?;
+                    self.mcap.notify_read(read);
+                }
+                LinearReadEvent::Record { data, opcode } => {
+                    return Ok(Some(mcap::parse_record(opcode, data)?.into_owned()));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Ours follows MCAP's own header, so a foreign file is refused without being read through.
+    fn find_header(&mut self) -> Result<Metadata, Cause> {
+        match (self.next()?, self.next()?) {
+            (_, Some(Record::Metadata(metadata))) if metadata.name == messages::HEADER_METADATA => Ok(metadata),
+            _ => Err(format!("it does not start with `{}` metadata", messages::HEADER_METADATA).into()),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+"""Unmodified LeRobot must read from an export what the Python `mcap` package reads from the recording."""
+
+import io
+import json
+import os
+import subprocess
+from collections import defaultdict
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from mcap.reader import make_reader
+from mcap_ros2.decoder import DecoderFactory
+from PIL import Image
+
+EPISODES = 2
+HISTORY = [-1, 0]
+HORIZON = [-1, 0, 1, 2]
+
+
+def rgbs(*arguments):
+    subprocess.run([os.environ["RGBS_BIN"], *map(str, arguments)], check=True, timeout=600)
+
+
+def read_recording(path):
+    """Messages are decoded from the schemas in the file, as a viewer would."""
+    with path.open("rb") as file:
+        reader = make_reader(file, validate_crcs=True, decoder_factories=[DecoderFactory()])
+        metadata = {record.name: record.metadata for record in reader.iter_metadata()}
+        topics = defaultdict(list)
+        for _, channel, _, message in reader.iter_decoded_messages():
+            topics[channel.topic].append(message)
+        files = [attachment.name for attachment in reader.iter_attachments()]
+    header = metadata["rgbs.episode"]
+    return SimpleNamespace(
+        task=header["task"],
+        manifest=json.loads(header["manifest"]),
+        success=metadata["rgbs.outcome"]["success"] == "true",
+        topics=topics,
+        files=files,
+    )
+
+
+def expected_features(recording):
+    tick_times = [tick.time_ns for tick in recording.topics["/tick"]]
+    requested = np.array([tick.requested for tick in recording.topics["/tick"]])
+    period = 10**9 // recording.manifest["rate_hz"]
+    kept = [o for o in recording.topics["/observation"] if o.time_ns + period <= tick_times[-1]]
+    action_times = [o.time_ns + period for o in kept]
+    features = {
+        "observation.state": [o.joints for o in kept],
+        "observation.touch": [o.forces for o in kept],
+        "action": np.stack([np.interp(action_times, tick_times, joint) for joint in requested.T], axis=1),
+    }
+    for i, camera in enumerate(recording.manifest["cameras"]):
+        blobs = [[(blob.u, blob.v, blob.amplitude, blob.sigma) for blob in o.views[i].blobs] for o in kept]
+        features[f"observation.blobs.{camera}"] = np.reshape(blobs, (len(kept), -1))
+        messages = recording.topics[f"/camera/{camera}/compressed"][: len(kept)]
+        pixels = np.stack([Image.open(io.BytesIO(bytes(message.data))) for message in messages])
+        features[f"observation.images.{camera}"] = pixels.transpose(0, 3, 1, 2) / 255
+    return {key: np.asarray(values, dtype=np.float32) for key, values in features.items()}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    rgbs("demo", "--fast", "--expert", "--episodes", EPISODES, "--record", folder / "recordings")
+    rgbs("export", folder / "recordings", "--out", folder / "dataset")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def recordings(folder):
+    recordings = [read_recording(path) for path in sorted((folder / "recordings").glob("*.mcap"))]
+    assert [recording.success for recording in recordings] == [True] * EPISODES
+    return recordings
+
+
+@pytest.fixture(scope="module")
+def expected(recordings):
+    return [expected_features(recording) for recording in recordings]
+
+
+def offsets(key):
+    return HORIZON if key == "action" else HISTORY
+
+
+@pytest.fixture(scope="module")
+def dataset(folder, recordings, expected):
+    rate = recordings[0].manifest["rate_hz"]
+    deltas = {key: [offset / rate for offset in offsets(key)] for key in expected[0]}
+    return LeRobotDataset("local/export", root=folder / "dataset", delta_timestamps=deltas)
+
+
+def test_a_recording_holds_its_plans_and_the_files_in_force(recordings):
+    for recording in recordings:
+        observed = {observation.time_ns for observation in recording.topics["/observation"]}
+        chunks = recording.topics["/chunk"]
+        assert chunks
+        assert all(chunk.observed_ns in observed and chunk.rows for chunk in chunks)
+        assert recording.files
+
+
+def test_the_dataset_describes_the_recorded_rig(folder, recordings, dataset):
+    manifest = recordings[0].manifest
+    assert json.loads((folder / "dataset/meta/rgbs.json").read_text()) == manifest
+    assert dataset.fps == manifest["rate_hz"]
+    assert dataset.meta.camera_keys == [f"observation.images.{camera}" for camera in manifest["cameras"]]
+    assert dataset.features["action"]["names"] == dataset.features["observation.state"]["names"] == manifest["joints"]
+
+
+def test_every_training_window_holds_the_recorded_pixels_and_numbers(recordings, expected, dataset):
+    index = 0
+    for episode, (recording, features) in enumerate(zip(recordings, expected, strict=True)):
+        length = len(features["action"])
+        for frame in range(length):
+            item = dataset[index]
+            assert (item["episode_index"], item["frame_index"], item["task"]) == (episode, frame, recording.task)
+            for key, values in features.items():
+                window = np.clip(frame + np.array(offsets(key)), 0, length - 1)
+                # Interpolating in another order can round an action's last bit the other way.
+                tolerance = 1e-6 if key == "action" else 0
+                np.testing.assert_allclose(item[key].numpy(), values[window], rtol=0, atol=tolerance, err_msg=key)
+            index += 1
+    assert 0 < index == len(dataset)
+
+
+def test_statistics_equal_numpys(expected, dataset):
+    for key in expected[0]:
+        episodes = [features[key].astype(np.float64) for features in expected]
+        if key in dataset.meta.camera_keys:
+            pixels = np.concatenate([images[::8] for images in episodes])
+            values, method = np.moveaxis(pixels, 1, -1).reshape(-1, 3, 1, 1), "inverted_cdf"
+        else:
+            values, method = np.concatenate(episodes), "linear"
+        figures = {name: getattr(values, name)(axis=0) for name in ("min", "max", "mean", "std")}
+        figures |= {f"q{q:02}": np.percentile(values, q, axis=0, method=method) for q in (1, 10, 50, 90, 99)}
+        for name, figure in figures.items():
+            found = dataset.meta.stats[key][name]
+            np.testing.assert_allclose(found, figure, rtol=1e-6, atol=1e-6, err_msg=f"{key} {name}", strict=True)
