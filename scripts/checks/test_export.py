@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from lerobot.datasets.dataset_tools import delete_episodes
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from mcap.reader import make_reader
 from mcap_ros2.decoder import DecoderFactory
@@ -126,7 +127,7 @@ def test_every_training_window_holds_the_recorded_pixels_and_numbers(recordings,
     assert 0 < index == len(dataset)
 
 
-def test_statistics_equal_numpys(expected, dataset):
+def assert_statistics(dataset, expected):
     for key in expected[0]:
         episodes = [features[key].astype(np.float64) for features in expected]
         if key in dataset.meta.camera_keys:
@@ -139,3 +140,12 @@ def test_statistics_equal_numpys(expected, dataset):
         for name, figure in figures.items():
             found = dataset.meta.stats[key][name]
             np.testing.assert_allclose(found, figure, rtol=1e-6, atol=1e-6, err_msg=f"{key} {name}", strict=True)
+
+
+def test_statistics_equal_numpys(expected, dataset):
+    assert_statistics(dataset, expected)
+
+
+def test_statistics_survive_deleting_an_episode_with_lerobot(folder, expected, dataset):
+    rest = delete_episodes(dataset, [0], output_dir=folder / "rest", repo_id="local/rest")
+    assert_statistics(rest, expected[1:])

@@ -20,6 +20,7 @@ pub struct EpisodeWriter {
     path: PathBuf,
     manifest: Manifest,
     log: Log,
+    failed: bool,
 }
 
 impl EpisodeWriter {
@@ -28,16 +29,18 @@ impl EpisodeWriter {
         check_manifest(&header.manifest).map_err(RecordError::write(dir))?;
         let (path, file) = folder::claim(dir)?;
         let log = Log::start(file, header).map_err(RecordError::write(&path))?;
-        Ok(Self { path, manifest: header.manifest.clone(), log })
+        Ok(Self { path, manifest: header.manifest.clone(), log, failed: false })
     }
 
     pub fn observation(&mut self, observation: &Observation) -> Result<(), RecordError> {
-        self.write_observation(observation).map_err(RecordError::write(&self.path))
+        let written = self.write_observation(observation);
+        self.note(written)
     }
 
     pub fn tick(&mut self, &Tick { time, requested, sent, measured }: &Tick) -> Result<(), RecordError> {
         let message = messages::Tick { time, requested, sent, measured };
-        self.log.write(messages::TICK_TOPIC, time, &message).map_err(RecordError::write(&self.path))
+        let written = self.log.write(messages::TICK_TOPIC, time, &message);
+        self.note(written)
     }
 
     /// A plan, with the time at which it reached the scheduler and the seed of its noise.
@@ -50,15 +53,22 @@ impl EpisodeWriter {
             period_ns: chunk.period.as_nanos() as u64,
             rows: chunk.rows().to_vec(),
         };
-        self.log.write(messages::CHUNK_TOPIC, arrived, &message).map_err(RecordError::write(&self.path))
+        let written = self.log.write(messages::CHUNK_TOPIC, arrived, &message);
+        self.note(written)
     }
 
-    /// Returns the episode's path once it is safely on disk.
+    /// Returns the episode's path once it is safely on disk. After any failed write it stays unfinished.
     pub fn finish(self, outcome: Outcome) -> Result<PathBuf, RecordError> {
-        self.log.finish(outcome).map_err(RecordError::write(&self.path))?;
+        let written = if self.failed { Err("an earlier write failed".into()) } else { self.log.finish(outcome) };
+        written.map_err(RecordError::write(&self.path))?;
         let finished = self.path.with_extension("");
         folder::publish(&self.path, &finished).map_err(RecordError::io(&finished))?;
         Ok(finished)
+    }
+
+    fn note(&mut self, written: Result<(), Cause>) -> Result<(), RecordError> {
+        self.failed |= written.is_err();
+        written.map_err(RecordError::write(&self.path))
     }
 
     fn write_observation(&mut self, observation: &Observation) -> Result<(), Cause> {

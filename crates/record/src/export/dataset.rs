@@ -5,34 +5,29 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::{
-    ArrayRef, BinaryArray, FixedSizeListArray, Float32Array, Int64Array, RecordBatch, StringArray, StructArray,
+    ArrayRef, BinaryArray, FixedSizeListArray, Float32Array, Float64Array, Int64Array, ListArray, RecordBatch,
+    StringArray, StructArray,
 };
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use rgbs_core::Manifest;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::features;
 use super::rows::{Row, Take};
-use super::stats::{ImageStats, VectorStats};
+use super::stats::Stats;
 use crate::Cause;
 
 /// LeRobot's defaults.
 const FILES_PER_FOLDER: usize = 1000;
 const DATA_FILE_MB: usize = 100;
 const VIDEO_FILE_MB: usize = 200;
-
-/// Where an episode's rows are.
-struct Placement {
-    task: usize,
-    file: usize,
-    from: usize,
-    len: usize,
-}
+/// Bounds the rows of the episode table that wait in memory.
+const EPISODES_PER_ROW_GROUP: usize = 100;
 
 pub struct Dataset {
     root: PathBuf,
@@ -40,11 +35,12 @@ pub struct Dataset {
     /// The data file being filled, whose number is `full_files`.
     data: Option<ArrowWriter<File>>,
     full_files: usize,
+    /// The table with a row for each episode.
+    index: Option<ArrowWriter<File>>,
+    episodes: usize,
     frames: usize,
-    episodes: Vec<Placement>,
     tasks: Vec<String>,
-    vector_stats: Vec<VectorStats>,
-    image_stats: Vec<ImageStats>,
+    stats: Stats,
 }
 
 impl Dataset {
@@ -54,11 +50,11 @@ impl Dataset {
             manifest: manifest.clone(),
             data: None,
             full_files: 0,
+            index: None,
+            episodes: 0,
             frames: 0,
-            episodes: Vec::new(),
             tasks: Vec::new(),
-            vector_stats: features::vectors(manifest).iter().map(|vector| VectorStats::new(vector.len)).collect(),
-            image_stats: manifest.cameras.iter().map(|_| ImageStats::new()).collect(),
+            stats: Stats::new(manifest),
         }
     }
 
@@ -71,38 +67,33 @@ impl Dataset {
             self.tasks.push(take.task.clone());
             self.tasks.len() - 1
         });
-        for (stats, images) in self.image_stats.iter_mut().zip(&take.samples) {
-            images.iter().for_each(|image| stats.add(image));
+        for rows in &take.episodes {
+            self.add_to_index(rows, &take.task)?;
+            self.add_to_data(rows, task)?;
+            self.stats.add(rows);
+            self.episodes += 1;
+            self.frames += rows.len();
         }
-        for row in take.episodes.iter().flatten() {
-            self.vector_stats.iter_mut().zip(&row.vectors).for_each(|(stats, vector)| stats.add(vector));
-        }
-        take.episodes.iter().try_for_each(|rows| self.add_episode(rows, task))
+        Ok(())
     }
 
     /// `meta/info.json` comes last: nothing opens as a dataset without it.
     pub fn finish(mut self) -> Result<(), Cause> {
-        self.data.take().map_or(Ok(()), close)?;
-        self.write_episodes()?;
+        self.data.take().into_iter().chain(self.index.take()).try_for_each(close)?;
         self.write_tasks()?;
-        let vectors = features::vectors(&self.manifest).into_iter().map(|vector| vector.key);
-        let stats: Map<_, _> = vectors
-            .zip(self.vector_stats.iter().map(VectorStats::to_json))
-            .chain(features::image_keys(&self.manifest).zip(self.image_stats.iter().map(ImageStats::to_json)))
-            .collect();
-        self.write_meta("stats.json", &format!("{:#}\n", Value::from(stats)))?;
+        self.write_meta("stats.json", &format!("{:#}\n", Value::from_iter(self.stats.figures())))?;
         self.write_meta(Manifest::FILE, &self.manifest.to_json())?;
         let info = json!({
             "codebase_version": "v3.0",
             "robot_type": "xarm6_leap",
             "fps": self.manifest.rate_hz,
-            "total_episodes": self.episodes.len(),
+            "total_episodes": self.episodes,
             "total_frames": self.frames,
             "total_tasks": self.tasks.len(),
             "chunks_size": FILES_PER_FOLDER,
             "data_files_size_in_mb": DATA_FILE_MB,
             "video_files_size_in_mb": VIDEO_FILE_MB,
-            "splits": { "train": format!("0:{}", self.episodes.len()) },
+            "splits": { "train": format!("0:{}", self.episodes) },
             "data_path": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
             "video_path": null,
             "features": features::describe(&self.manifest),
@@ -110,15 +101,50 @@ impl Dataset {
         self.write_meta("info.json", &format!("{info:#}\n"))
     }
 
-    fn add_episode(&mut self, rows: &[Row], task: usize) -> Result<(), Cause> {
+    /// LeRobot's `chunk_index` and `file_index` of the data file being filled.
+    fn data_file(&self) -> (usize, usize) {
+        (self.full_files / FILES_PER_FOLDER, self.full_files % FILES_PER_FOLDER)
+    }
+
+    fn add_to_index(&mut self, rows: &[Row], task: &str) -> Result<(), Cause> {
+        let (folder, file) = self.data_file();
+        let place = json!({
+            "episode_index": self.episodes,
+            "tasks": [task],
+            "length": rows.len(),
+            "data/chunk_index": folder,
+            "data/file_index": file,
+            "dataset_from_index": self.frames,
+            "dataset_to_index": self.frames + rows.len(),
+            "meta/episodes/chunk_index": 0,
+            "meta/episodes/file_index": 0,
+        });
+        let mut cells = place.as_object().expect("written as one").clone();
+        // LeRobot rebuilds a dataset's statistics from these when episodes are deleted or split off.
+        let mut stats = Stats::new(&self.manifest);
+        stats.add(rows);
+        for (key, figures) in stats.figures() {
+            cells.extend(figures.into_iter().map(|(name, figure)| (format!("stats/{key}/{name}"), figure)));
+        }
+        let batch = table(cells.iter().map(|(name, cell)| (name.as_str(), column(&[cell]))))?;
+        let index = match self.index.take() {
+            Some(index) => index,
+            None => self.create_table("meta/episodes/chunk-000/file-000.parquet", &batch)?,
+        };
+        let index = self.index.insert(index);
+        index.write(&batch)?;
+        if index.in_progress_rows() == EPISODES_PER_ROW_GROUP {
+            index.flush()?;
+        }
+        Ok(())
+    }
+
+    fn add_to_data(&mut self, rows: &[Row], task: usize) -> Result<(), Cause> {
         let batch = self.batch(rows, task)?;
-        let file = self.full_files;
+        let (folder, file) = self.data_file();
         let mut data = match self.data.take() {
             Some(data) => data,
-            None => {
-                let (folder, file) = (file / FILES_PER_FOLDER, file % FILES_PER_FOLDER);
-                self.create_table(&format!("data/chunk-{folder:03}/file-{file:03}.parquet"), &batch)?
-            }
+            None => self.create_table(&format!("data/chunk-{folder:03}/file-{file:03}.parquet"), &batch)?,
         };
         data.write(&batch)?;
         // A row group for each episode, as LeRobot writes them.
@@ -129,8 +155,6 @@ impl Dataset {
             close(data)?;
             self.full_files += 1;
         }
-        self.episodes.push(Placement { task, file, from: self.frames, len: rows.len() });
-        self.frames += rows.len();
         Ok(())
     }
 
@@ -157,39 +181,19 @@ impl Dataset {
         columns.extend([
             Arc::new(Float32Array::from_iter_values(seconds)),
             integers(frames.clone()),
-            integers(frames.clone().map(|_| self.episodes.len())),
+            integers(frames.clone().map(|_| self.episodes)),
             integers(frames.clone().map(|frame| self.frames + frame)),
             integers(frames.map(|_| task)),
         ]);
         table(features::describe(&self.manifest).keys().map(String::as_str).zip(columns))
     }
 
-    fn write_episodes(&self) -> Result<(), Cause> {
-        let mut tasks = ListBuilder::new(StringBuilder::new());
-        self.episodes.iter().for_each(|episode| tasks.append_value([Some(&self.tasks[episode.task])]));
-        let column = |value: fn(&Placement) -> usize| integers(self.episodes.iter().map(value));
-        let batch = table([
-            ("episode_index", integers(0..self.episodes.len())),
-            ("tasks", Arc::new(tasks.finish())),
-            ("length", column(|episode| episode.len)),
-            ("data/chunk_index", column(|episode| episode.file / FILES_PER_FOLDER)),
-            ("data/file_index", column(|episode| episode.file % FILES_PER_FOLDER)),
-            ("dataset_from_index", column(|episode| episode.from)),
-            ("dataset_to_index", column(|episode| episode.from + episode.len)),
-            ("meta/episodes/chunk_index", column(|_| 0)),
-            ("meta/episodes/file_index", column(|_| 0)),
-        ])?;
-        let mut writer = self.create_table("meta/episodes/chunk-000/file-000.parquet", &batch)?;
-        writer.write(&batch)?;
-        close(writer)
-    }
-
     fn write_tasks(&self) -> Result<(), Cause> {
         let texts = Arc::new(StringArray::from_iter_values(&self.tasks));
         let batch = table([("task_index", integers(0..self.tasks.len())), ("task", texts)])?;
         // LeRobot takes the text from the pandas index. Without this, each task would silently become its number.
-        let column = |name, pandas, numpy| json!({ "name": name, "field_name": name, "pandas_type": pandas, "numpy_type": numpy, "metadata": null });
-        let columns = [column("task_index", "int64", "int64"), column("task", "unicode", "object")];
+        let describe = |name, pandas, numpy| json!({ "name": name, "field_name": name, "pandas_type": pandas, "numpy_type": numpy, "metadata": null });
+        let columns = [describe("task_index", "int64", "int64"), describe("task", "unicode", "object")];
         let pandas = json!({ "index_columns": ["task"], "column_indexes": [], "columns": columns }).to_string();
         let schema = batch.schema().as_ref().clone().with_metadata([("pandas".to_owned(), pandas)]);
         let batch = batch.with_schema(schema.into())?;
@@ -202,7 +206,7 @@ impl Dataset {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
-            .set_statistics_enabled(EnabledStatistics::Chunk);
+            .set_statistics_enabled(EnabledStatistics::None);
         Ok(ArrowWriter::try_new(self.create(name)?, like.schema(), Some(properties.build()))?)
     }
 
@@ -221,6 +225,21 @@ impl Dataset {
 
 fn table<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> Result<RecordBatch, Cause> {
     Ok(RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, column)| (name, column, true)))?)
+}
+
+/// A column of cells that are all of one kind: lists, texts, integers or floats.
+fn column(cells: &[&Value]) -> ArrayRef {
+    match cells[0] {
+        Value::Array(_) => {
+            let lists = || cells.iter().filter_map(|cell| cell.as_array());
+            let items = column(&lists().flatten().collect::<Vec<_>>());
+            let item = Field::new_list_field(items.data_type().clone(), true);
+            Arc::new(ListArray::new(item.into(), OffsetBuffer::from_lengths(lists().map(Vec::len)), items, None))
+        }
+        Value::String(_) => Arc::new(StringArray::from_iter(cells.iter().map(|cell| cell.as_str()))),
+        first if first.is_i64() => Arc::new(Int64Array::from_iter(cells.iter().map(|cell| cell.as_i64()))),
+        _ => Arc::new(Float64Array::from_iter(cells.iter().map(|cell| cell.as_f64()))),
+    }
 }
 
 fn integers(values: impl Iterator<Item = usize>) -> ArrayRef {

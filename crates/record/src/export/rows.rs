@@ -17,6 +17,8 @@ pub struct Row {
     /// In the order of [`super::features::vectors`].
     pub vectors: Vec<Vec<f32>>,
     pub pngs: Vec<Vec<u8>>,
+    /// The PNGs decoded, in the rows that the statistics sample. Otherwise empty.
+    pub images: Vec<Image>,
 }
 
 /// What one recording adds to the dataset.
@@ -25,8 +27,6 @@ pub struct Take {
     pub task: String,
     /// Each is an unbroken run of frames.
     pub episodes: Vec<Vec<Row>>,
-    /// Some of each camera's images, for the statistics.
-    pub samples: Vec<Vec<Image>>,
 }
 
 impl Take {
@@ -49,17 +49,15 @@ impl Take {
             _ => {}
         }
         let manifest = header.manifest;
-        let episodes = split(frames, &ticks, manifest.period())?;
+        let mut episodes = split(frames, &ticks, manifest.period())?;
         if episodes.is_empty() {
             return Err("empty: no observation has a tick one period later".into());
         }
-        let mut samples = vec![Vec::new(); manifest.cameras.len()];
-        for row in episodes.iter().flat_map(|rows| rows.iter().step_by(IMAGE_SAMPLE_STRIDE)) {
-            for (images, png) in samples.iter_mut().zip(&row.pngs) {
-                images.push(messages::decode_png(png, &manifest.image).map_err(|cause| format!("damaged: {cause}"))?);
-            }
+        for row in episodes.iter_mut().flat_map(|rows| rows.iter_mut().step_by(IMAGE_SAMPLE_STRIDE)) {
+            let images = row.pngs.iter().map(|png| messages::decode_png(png, &manifest.image));
+            row.images = images.collect::<Result<_, _>>().map_err(|cause| format!("damaged: {cause}"))?;
         }
-        Ok(Self { manifest, task: header.task, episodes, samples })
+        Ok(Self { manifest, task: header.task, episodes })
     }
 }
 
@@ -73,9 +71,10 @@ fn split(frames: Vec<Frame>, ticks: &[Tick], period: Duration) -> Result<Vec<Vec
         if !vectors.iter().flatten().all(|value| value.is_finite()) {
             return Err(format!("invalid: observation {} or its action is not finite", observation.index));
         }
+        let row = Row { vectors, pngs, images: Vec::new() };
         match episodes.last_mut() {
-            Some(rows) if next_index == Some(observation.index) => rows.push(Row { vectors, pngs }),
-            _ => episodes.push(vec![Row { vectors, pngs }]),
+            Some(rows) if next_index == Some(observation.index) => rows.push(row),
+            _ => episodes.push(vec![row]),
         }
         next_index = observation.index.checked_add(1);
     }

@@ -2,12 +2,42 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
-use rgbs_core::Image;
+use rgbs_core::{Image, Manifest};
 use serde_json::{Map, Value, json};
+
+use super::features;
+use super::rows::Row;
 
 const QUANTILES: [(&str, f64); 5] = [("q01", 0.01), ("q10", 0.1), ("q50", 0.5), ("q90", 0.9), ("q99", 0.99)];
 /// Quantiles are exact up to this many rows. Past it, their rank has a standard error of at most 0.4%.
 const SAMPLE_ROWS: usize = 16_384;
+
+/// Of one episode or of the whole dataset.
+pub struct Stats {
+    vectors: Vec<(String, VectorStats)>,
+    images: Vec<(String, ImageStats)>,
+}
+
+impl Stats {
+    pub fn new(manifest: &Manifest) -> Self {
+        let vectors = features::vectors(manifest).into_iter().map(|vector| (vector.key, VectorStats::new(vector.len)));
+        let images = features::image_keys(manifest).map(|key| (key, ImageStats::new()));
+        Self { vectors: vectors.collect(), images: images.collect() }
+    }
+
+    pub fn add(&mut self, rows: &[Row]) {
+        for row in rows {
+            self.vectors.iter_mut().zip(&row.vectors).for_each(|((_, stats), vector)| stats.add(vector));
+            self.images.iter_mut().zip(&row.images).for_each(|((_, stats), image)| stats.add(image));
+        }
+    }
+
+    /// Each feature's key with its figures by name.
+    pub fn figures(&self) -> impl Iterator<Item = (&str, Map<String, Value>)> {
+        let vectors = self.vectors.iter().map(|(key, stats)| (key.as_str(), stats.figures()));
+        vectors.chain(self.images.iter().map(|(key, stats)| (key.as_str(), stats.figures())))
+    }
+}
 
 /// The exact range, mean and variance of one element, by Welford's method.
 #[derive(Clone, Copy)]
@@ -32,7 +62,7 @@ impl Moments {
 }
 
 /// One feature's entry in `meta/stats.json`. `shape` nests each element's figure as the feature needs.
-fn entry(elements: &[(Moments, [f64; QUANTILES.len()])], count: usize, shape: fn(f64) -> Value) -> Value {
+fn entry(elements: &[(Moments, [f64; QUANTILES.len()])], count: usize, shape: fn(f64) -> Value) -> Map<String, Value> {
     let mut entry = Map::new();
     let mut put = |key: &str, figure: &dyn Fn(&Moments, &[f64]) -> f64| {
         let figures = elements.iter().map(|(moments, quantiles)| shape(figure(moments, quantiles)));
@@ -46,37 +76,37 @@ fn entry(elements: &[(Moments, [f64; QUANTILES.len()])], count: usize, shape: fn
         put(key, &|_, quantiles| quantiles[i]);
     }
     entry.insert("count".into(), json!([count]));
-    entry.into()
+    entry
 }
 
-pub struct VectorStats {
+struct VectorStats {
     moments: Vec<Moments>,
     rows: usize,
-    /// A uniform sample of the rows so far.
-    sample: Vec<Vec<f32>>,
+    /// A uniform sample of the rows so far, end to end.
+    sample: Vec<f32>,
     rng: Pcg32,
 }
 
 impl VectorStats {
-    pub fn new(len: usize) -> Self {
+    fn new(len: usize) -> Self {
         Self { moments: vec![Moments::EMPTY; len], rows: 0, sample: Vec::new(), rng: Pcg32::seed_from_u64(0) }
     }
 
-    pub fn add(&mut self, row: &[f32]) {
+    fn add(&mut self, row: &[f32]) {
         for (moments, &value) in self.moments.iter_mut().zip(row) {
             moments.add(value.into(), 1.0);
         }
         self.rows += 1;
         if self.rows <= SAMPLE_ROWS {
-            self.sample.push(row.to_vec());
-        } else if let Some(replaced) = self.sample.get_mut(self.rng.random_range(0..self.rows)) {
+            self.sample.extend(row);
+        } else if let Some(replaced) = self.sample.chunks_mut(row.len()).nth(self.rng.random_range(0..self.rows)) {
             replaced.copy_from_slice(row);
         }
     }
 
-    pub fn to_json(&self) -> Value {
+    fn figures(&self) -> Map<String, Value> {
         let elements = self.moments.iter().enumerate().map(|(element, &moments)| {
-            let mut sorted: Vec<f64> = self.sample.iter().map(|row| row[element].into()).collect();
+            let mut sorted: Vec<f64> = self.sample.chunks(self.moments.len()).map(|row| row[element].into()).collect();
             sorted.sort_unstable_by(f64::total_cmp);
             let quantiles = QUANTILES.map(|(_, fraction)| {
                 let rank = fraction * (sorted.len() - 1) as f64;
@@ -89,17 +119,17 @@ impl VectorStats {
     }
 }
 
-pub struct ImageStats {
+struct ImageStats {
     histograms: [[u64; 256]; 3],
     images: usize,
 }
 
 impl ImageStats {
-    pub fn new() -> Self {
+    fn new() -> Self {
         Self { histograms: [[0; 256]; 3], images: 0 }
     }
 
-    pub fn add(&mut self, image: &Image) {
+    fn add(&mut self, image: &Image) {
         self.images += 1;
         for pixel in image.rgb.as_chunks::<3>().0 {
             for (histogram, &level) in self.histograms.iter_mut().zip(pixel) {
@@ -109,7 +139,7 @@ impl ImageStats {
     }
 
     /// Per channel, on a scale of 0 to 1.
-    pub fn to_json(&self) -> Value {
+    fn figures(&self) -> Map<String, Value> {
         let channels = self.histograms.map(|histogram| {
             let mut moments = Moments::EMPTY;
             let mut running = Vec::new();
@@ -121,5 +151,27 @@ impl ImageStats {
             (moments, QUANTILES.map(|(_, fraction)| quantile(fraction)))
         });
         entry(&channels, self.images, |figure| json!([[figure]]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_ramp_has_exact_moments_and_close_quantiles_in_bounded_memory() {
+        let rows = 10 * SAMPLE_ROWS;
+        let mut stats = VectorStats::new(2);
+        (0..rows).for_each(|row| stats.add(&[row as f32, 0.1]));
+        assert_eq!(stats.sample.len(), 2 * SAMPLE_ROWS);
+        let (json, n) = (stats.figures(), rows as f64);
+        let ramp = |key: &str| json[key][0].as_f64().unwrap();
+        assert_eq!([ramp("min"), ramp("max"), ramp("count")], [0.0, n - 1.0, n]);
+        assert!((ramp("mean") - (n - 1.0) / 2.0).abs() < 1e-6);
+        assert!((ramp("std") - ((n * n - 1.0) / 12.0).sqrt()).abs() < 1e-6);
+        for (key, fraction) in QUANTILES {
+            assert!((ramp(key) / n - fraction).abs() < 0.012, "{key}");
+        }
+        assert_eq!(json["std"][1], 0.0);
     }
 }

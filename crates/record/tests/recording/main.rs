@@ -1,0 +1,5 @@
+//! Recording and export, through the public interface.
+
+mod episodes;
+mod export;
+mod fixture;
