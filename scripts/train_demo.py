@@ -23,7 +23,7 @@ MAX_POLICY_BYTES = 10_000_000
 
 # docs/training.md gives the reason for each.
 RECIPE = {
-    "steps": 20_000,
+    "steps": 15_000,
     "save_freq": 1000,
     "log_freq": 100,
     "batch_size": 16,
@@ -37,6 +37,7 @@ RECIPE = {
     "policy.backbone_stages": 1,
     "policy.down_dims": "[64,128]",
     "policy.kernel_size": 3,
+    "policy.diffusion_step_embed_dim": 32,
     "policy.prediction_type": "sample",
     "policy.noise_scheduler_type": "DDIM",
     "policy.num_inference_steps": 10,
@@ -44,10 +45,10 @@ RECIPE = {
     "policy.huber_delta": 0.02,
     "policy.arm_loss_weight": 3,
     "policy.optimizer_name": "muon",
-    "policy.optimizer_lr": 1e-3,
+    "policy.optimizer_lr": 2e-3,
     "policy.optimizer_betas": "[0.9,0.99]",
     "policy.optimizer_weight_decay": 0.01,
-    "policy.backbone_lr_scale": 8,
+    "policy.backbone_lr_scale": 5,
     "policy.scheduler_warmup_steps": 100,
 }
 ENVIRONMENT = {

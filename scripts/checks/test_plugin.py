@@ -132,7 +132,7 @@ def test_the_map_is_the_papers_formula(sigma):
 
 
 def test_a_random_crop_moves_rgb_and_saliency_together():
-    policy = feeling_policy(crop_shape=(32, 32)).train()
+    policy = feeling_policy(crop_shape=(34, 34)).train()
     batch = observations(1, 2) | {"action": torch.rand(1, 8, 22), "action_is_pad": torch.zeros(1, 8, dtype=torch.bool)}
     for camera in CAMERAS:
         saliency = draw_saliency(batch[f"observation.blobs.{camera}"], HEIGHT, WIDTH)

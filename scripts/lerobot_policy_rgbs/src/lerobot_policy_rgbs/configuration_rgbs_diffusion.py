@@ -15,7 +15,7 @@ TOUCH = "observation.touch"
 
 @PreTrainedConfig.register_subclass("rgbs_diffusion")
 @dataclass
-class RgbsDiffusionConfig(DiffusionConfig):
+class RgbsDiffusionConfig(DiffusionConfig):  # type: ignore[no-untyped-call]
     """LeRobot's Diffusion Policy with touch as a fourth image channel.
 
     Args:
@@ -35,7 +35,7 @@ class RgbsDiffusionConfig(DiffusionConfig):
     drop_n_last_frames: int = 4  # horizon - n_action_steps - n_obs_steps + 1
     use_separate_rgb_encoder_per_camera: bool = False
     pretrained_backbone_weights: str | None = None
-    push_to_hub: bool = False
+    push_to_hub: bool = False  # type: ignore[assignment]
 
     fusion: str = "rgbs"
     backbone_stages: int = 4

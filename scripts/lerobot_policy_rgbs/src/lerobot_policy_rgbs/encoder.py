@@ -29,7 +29,7 @@ def truncate(encoder: DiffusionRgbEncoder, config: RgbsDiffusionConfig) -> None:
     # In training mode the trial image would move BatchNorm's statistics.
     shape = get_output_shape(encoder.backbone.eval(), image)[1:]
     encoder.backbone.train()
-    encoder.pool = SpatialSoftmax(shape, config.spatial_softmax_num_keypoints)  # type: ignore[no-untyped-call]
+    encoder.pool = SpatialSoftmax(shape, config.spatial_softmax_num_keypoints)
 
 
 def widen(encoder: DiffusionRgbEncoder) -> None:

@@ -80,7 +80,8 @@ class RgbsDiffusionPolicy(DiffusionPolicy):
         )
         noise = torch.randn_like(actions)
         timesteps = torch.randint(config.num_train_timesteps, (len(actions),), device=actions.device)
-        output = model.unet(model.noise_scheduler.add_noise(actions, noise, timesteps), timesteps, condition)
+        noised = model.noise_scheduler.add_noise(actions, noise, timesteps)  # type: ignore[arg-type]
+        output = model.unet(noised, timesteps, condition)
         target = noise if config.prediction_type == "epsilon" else actions
         if config.huber_delta is None:
             error = functional.mse_loss(output, target, reduction="none")

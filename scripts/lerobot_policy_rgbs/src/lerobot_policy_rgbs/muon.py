@@ -40,7 +40,7 @@ class Muon(torch.optim.AdamW):
                     self._update(weight, weight.grad.flatten(1), group)
                     # AdamW passes over a parameter without a gradient.
                     weight.grad = None
-        super().step(closure)  # type: ignore[no-untyped-call]
+        super().step(closure)
 
     def _update(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
         state, momentum = self.state[weight], group["betas"][0]
@@ -55,6 +55,6 @@ class Muon(torch.optim.AdamW):
 
 @OptimizerConfig.register_subclass("rgbs_muon")
 @dataclass
-class MuonConfig(AdamConfig):
+class MuonConfig(AdamConfig):  # type: ignore[no-untyped-call]
     def build(self, params: OptimizerParams) -> torch.optim.Optimizer:
-        return Muon(params, self.lr, self.betas, self.eps, self.weight_decay, fused=self.fused)
+        return Muon(params, self.lr, self.betas, self.eps, self.weight_decay, fused=self.fused)  # type: ignore[arg-type]

@@ -16,7 +16,7 @@ def draw_saliency(blobs: Tensor, height: int, width: int) -> Tensor:
     maps = nodes.new_zeros(len(nodes) * height * width)
     image, node = torch.nonzero((nodes[..., 2] > CUTOFF) & (nodes[..., 3] > 0), as_tuple=True)
     if len(image):
-        u, v, amplitude, sigma = nodes[image, node].split(1, dim=1)
+        u, v, amplitude, sigma = nodes[image, node, :, None].unbind(1)
         reach = math.ceil(REACH_SIGMAS * sigma.max().item())
         x, across = _profile(u, sigma, reach, width)
         y, down = _profile(v, sigma, reach, height)
