@@ -1,0 +1,169 @@
+//! A network is described once, as calls to a [`Builder`]. [`Inventory`] checks that description against the tensors'
+//! headers, and only then does [`Loader`] read and pack the weights.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use rgbs_kernels::{Activation, Conv, ConvSpec, Engine, Norm, Window};
+
+use crate::tensors::TensorFile;
+use crate::{PolicyError, Result};
+
+const BATCH_NORM: [&str; 4] = ["weight", "bias", "running_mean", "running_var"];
+
+pub trait Builder {
+    type Layer;
+
+    fn layer(&mut self, layer: Layer) -> Result<Self::Layer>;
+    /// A tensor that belongs to no layer.
+    fn buffer(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>>;
+}
+
+/// A PyTorch module with weights, and the modules fused into it.
+pub struct Layer {
+    name: String,
+    /// Of its weight.
+    shape: Vec<usize>,
+    window: Window,
+    bias: bool,
+    /// The norm's name and its groups; no groups for BatchNorm.
+    norm: Option<(String, Option<usize>)>,
+    activation: Activation,
+    /// Only these inputs of a linear layer.
+    columns: Option<Range<usize>>,
+    usual_input: [usize; 3],
+}
+
+impl Layer {
+    pub fn linear(name: String, inputs: usize, outputs: usize) -> Self {
+        Self {
+            name,
+            shape: vec![outputs, inputs],
+            window: Window::POINT,
+            bias: true,
+            norm: None,
+            activation: Activation::None,
+            columns: None,
+            usual_input: [1; 3],
+        }
+    }
+
+    pub fn conv1d(name: String, inputs: usize, outputs: usize, window: Window) -> Self {
+        let [first, second] = if window.transposed { [inputs, outputs] } else { [outputs, inputs] };
+        Self { shape: vec![first, second, window.kernel[1]], window, ..Self::linear(name, inputs, outputs) }
+    }
+
+    pub fn conv2d(name: String, inputs: usize, outputs: usize, window: Window, usual_input: [usize; 3]) -> Self {
+        let shape = vec![outputs, inputs, window.kernel[0], window.kernel[1]];
+        Self { shape, window, usual_input, ..Self::linear(name, inputs, outputs) }
+    }
+
+    pub fn without_bias(self) -> Self {
+        Self { bias: false, ..self }
+    }
+
+    /// GroupNorm with these groups, or else BatchNorm.
+    pub fn norm(self, name: String, groups: Option<usize>) -> Self {
+        Self { norm: Some((name, groups)), ..self }
+    }
+
+    pub fn then(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    pub fn columns(self, columns: Range<usize>) -> Self {
+        Self { columns: Some(columns), ..self }
+    }
+
+    fn inputs_and_outputs(&self) -> (usize, usize) {
+        if self.window.transposed { (self.shape[0], self.shape[1]) } else { (self.shape[1], self.shape[0]) }
+    }
+}
+
+/// Allocates nothing that a config's sizes decide.
+pub struct Inventory<'a> {
+    file: &'a TensorFile,
+    used: HashSet<String>,
+}
+
+impl<'a> Inventory<'a> {
+    pub fn new(file: &'a TensorFile) -> Self {
+        Self { file, used: HashSet::new() }
+    }
+
+    /// Refuses tensors that no layer has asked for.
+    pub fn finish(self) -> Result<()> {
+        let mut extra = self.file.names().filter(|name| !self.used.contains(*name));
+        let Some(name) = extra.next() else { return Ok(()) };
+        Err(PolicyError::ExtraTensors { file: self.file.file.clone(), name: name.into(), count: 1 + extra.count() })
+    }
+}
+
+impl Builder for Inventory<'_> {
+    type Layer = ();
+
+    fn layer(&mut self, layer: Layer) -> Result<()> {
+        let (_, outputs) = layer.inputs_and_outputs();
+        self.buffer(&format!("{}.weight", layer.name), &layer.shape)?;
+        if layer.bias {
+            self.buffer(&format!("{}.bias", layer.name), &[outputs])?;
+        }
+        if let Some((name, groups)) = &layer.norm {
+            for part in if groups.is_some() { &BATCH_NORM[..2] } else { &BATCH_NORM } {
+                self.buffer(&format!("{name}.{part}"), &[outputs])?;
+            }
+            // Only training reads it, and a frozen BatchNorm has none.
+            self.used.extend(groups.is_none().then(|| format!("{name}.num_batches_tracked")));
+        }
+        Ok(())
+    }
+
+    fn buffer(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        self.file.check(name, shape)?;
+        self.used.insert(name.into());
+        Ok(Vec::new())
+    }
+}
+
+pub struct Loader<'a> {
+    pub file: &'a TensorFile,
+    pub engine: &'a Engine,
+}
+
+impl Loader<'_> {
+    fn norm(&self, name: &str, groups: Option<usize>, channels: usize) -> Result<Norm> {
+        let [scale, shift, mean, variance_name] = BATCH_NORM.map(|part| format!("{name}.{part}"));
+        let read = |name: &str| self.file.read(name, &[channels]);
+        let (scale, shift) = (read(&scale)?, read(&shift)?);
+        if let Some(groups) = groups {
+            return Ok(Norm::Group { groups, scale, shift });
+        }
+        let variance = read(&variance_name)?;
+        match variance.iter().position(|&variance| variance < 0.0) {
+            Some(at) => Err(self.file.bad_value(&variance_name, &variance, at, "no negative variance")),
+            None => Ok(Norm::Batch { scale, shift, mean: read(&mean)?, variance }),
+        }
+    }
+}
+
+impl Builder for Loader<'_> {
+    type Layer = Conv;
+
+    fn layer(&mut self, layer: Layer) -> Result<Conv> {
+        let (mut inputs, outputs) = layer.inputs_and_outputs();
+        let Layer { name, shape, window, bias, norm, activation, columns, usual_input } = layer;
+        let mut weight = self.file.read(&format!("{name}.weight"), &shape)?;
+        if let Some(columns) = columns {
+            weight = weight.chunks(inputs).map(|row| &row[columns.clone()]).collect::<Vec<_>>().concat();
+            inputs = columns.len();
+        }
+        let bias = bias.then(|| self.file.read(&format!("{name}.bias"), &[outputs])).transpose()?;
+        let norm = norm.map_or(Ok(Norm::None), |(name, groups)| self.norm(&name, groups, outputs))?;
+        let spec = ConvSpec { inputs, outputs, window, weight: &weight, bias, norm, activation, usual_input };
+        Ok(Conv::new(self.engine, spec)?)
+    }
+
+    fn buffer(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        self.file.read(name, shape)
+    }
+}

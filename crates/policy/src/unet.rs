@@ -1,0 +1,169 @@
+//! The conditional U-Net that denoises a plan. Sequences are `[1, 1, rows, channels]`.
+//!
+//! A block's FiLM values are a linear layer on the Mish of `[timestep, observations]`. Mish is elementwise, so that
+//! is a timestep part, tabulated at load, plus an observation part, computed once a plan.
+
+use candle_core::{Device, Tensor};
+use rgbs_kernels::{Activation, Conv, Extras, Window, mish};
+
+use crate::Result;
+use crate::config::Config;
+use crate::layers::{Builder, Layer};
+
+/// LeRobot's last block has these whatever `n_groups` says.
+pub const FINAL_GROUPS: usize = 8;
+const PREFIX: &str = "diffusion.unet";
+const LONGEST_PERIOD: f64 = 10_000.0;
+
+pub struct Unet<L> {
+    embedding_width: usize,
+    embedding: [L; 2],
+    stages: Vec<Stage<L>>,
+}
+
+enum Stage<L> {
+    Block(Block<L>),
+    Layer(L),
+    /// Keeps the sequence for the way up.
+    Skip,
+    /// Appends the channels that were kept last.
+    Join,
+}
+
+struct Block<L> {
+    first: L,
+    second: L,
+    shortcut: Option<L>,
+    timestep_film: L,
+    observation_film: L,
+}
+
+/// One of the two parts of FiLM, for each block in turn.
+pub struct Film(Vec<Tensor>);
+
+impl<L> Unet<L> {
+    pub fn build(builder: &mut impl Builder<Layer = L>, config: &Config) -> Result<Self> {
+        let (settings, actions) = (&config.settings, config.shape.action_dim);
+        let (widths, embedding_width) = (&settings.down_dims, settings.diffusion_step_embed_dim);
+        let mut embed = |index, inputs, outputs| {
+            let name = format!("{PREFIX}.diffusion_step_encoder.{index}");
+            builder.layer(Layer::linear(name, inputs, outputs).then(Activation::Mish))
+        };
+        // The second Mish is the one that every block's FiLM starts with.
+        let embedding =
+            [embed(1, embedding_width, 4 * embedding_width)?, embed(3, 4 * embedding_width, embedding_width)?];
+
+        let mut stages = Vec::new();
+        let mut width = actions;
+        for (level, &wider) in widths.iter().enumerate() {
+            let name = format!("{PREFIX}.down_modules.{level}");
+            stages.extend(Block::pair(builder, config, &name, width, wider)?);
+            width = wider;
+            stages.push(Stage::Skip);
+            if level + 1 < widths.len() {
+                let halve = Layer::conv1d(format!("{name}.2"), width, width, Window::line(3, 2, 1));
+                stages.push(Stage::Layer(builder.layer(halve)?));
+            }
+        }
+        stages.extend(Block::pair(builder, config, &format!("{PREFIX}.mid_modules"), width, width)?);
+        for (level, &narrower) in widths.iter().rev().skip(1).enumerate() {
+            let name = format!("{PREFIX}.up_modules.{level}");
+            stages.push(Stage::Join);
+            stages.extend(Block::pair(builder, config, &name, 2 * width, narrower)?);
+            width = narrower;
+            let double = Layer::conv1d(format!("{name}.2"), width, width, Window::line(4, 2, 1).transposed());
+            stages.push(Stage::Layer(builder.layer(double)?));
+        }
+        let last = normed(config, &format!("{PREFIX}.final_conv.0"), width, width, FINAL_GROUPS);
+        let head = Layer::conv1d(format!("{PREFIX}.final_conv.1"), width, actions, Window::POINT);
+        stages.extend([Stage::Layer(builder.layer(last)?), Stage::Layer(builder.layer(head)?)]);
+        Ok(Self { embedding_width, embedding, stages })
+    }
+}
+
+/// Convolution, GroupNorm, Mish.
+fn normed(config: &Config, name: &str, inputs: usize, outputs: usize, groups: usize) -> Layer {
+    let kernel = config.settings.kernel_size;
+    Layer::conv1d(format!("{name}.block.0"), inputs, outputs, Window::line(kernel, 1, kernel / 2))
+        .norm(format!("{name}.block.1"), Some(groups))
+        .then(Activation::Mish)
+}
+
+impl<L> Block<L> {
+    /// Every level has two.
+    fn pair(
+        builder: &mut impl Builder<Layer = L>,
+        config: &Config,
+        level: &str,
+        inputs: usize,
+        outputs: usize,
+    ) -> Result<[Stage<L>; 2]> {
+        let settings = &config.settings;
+        let timestep = settings.diffusion_step_embed_dim;
+        let condition = timestep + config.shape.history * config.observation_width();
+        let modulations = if settings.use_film_scale_modulation { 2 * outputs } else { outputs };
+        let mut block = |index, inputs| -> Result<_> {
+            let name = format!("{level}.{index}");
+            let film = || Layer::linear(format!("{name}.cond_encoder.1"), condition, modulations);
+            let shortcut = Layer::conv1d(format!("{name}.residual_conv"), inputs, outputs, Window::POINT);
+            Ok(Stage::Block(Self {
+                first: builder.layer(normed(config, &format!("{name}.conv1"), inputs, outputs, settings.n_groups))?,
+                second: builder.layer(normed(config, &format!("{name}.conv2"), outputs, outputs, settings.n_groups))?,
+                shortcut: (inputs != outputs).then(|| builder.layer(shortcut)).transpose()?,
+                timestep_film: builder.layer(film().columns(0..timestep))?,
+                observation_film: builder.layer(film().columns(timestep..condition).without_bias())?,
+            }))
+        };
+        Ok([block(0, inputs)?, block(1, outputs)?])
+    }
+}
+
+impl Unet<Conv> {
+    pub fn timestep_film(&self, timestep: usize) -> candle_core::Result<Film> {
+        let half = self.embedding_width / 2;
+        let decay = (-LONGEST_PERIOD.ln() / (half - 1) as f64) as f32;
+        let angles = (0..half).map(|k| timestep as f32 * (k as f32 * decay).exp());
+        let waves = row(angles.clone().map(f32::sin).chain(angles.map(f32::cos)).collect())?;
+        let embedded = self.embedding[1].forward(&self.embedding[0].forward(&waves)?)?;
+        self.film(|block| block.timestep_film.forward(&embedded))
+    }
+
+    /// `condition` is the whole history, oldest first.
+    pub fn observation_film(&self, condition: impl Iterator<Item = f32>) -> candle_core::Result<Film> {
+        let condition = row(condition.map(mish).collect())?;
+        self.film(|block| block.observation_film.forward(&condition))
+    }
+
+    fn film(&self, part: impl Fn(&Block<Conv>) -> candle_core::Result<Tensor>) -> candle_core::Result<Film> {
+        let parts = self
+            .stages
+            .iter()
+            .filter_map(|stage| if let Stage::Block(block) = stage { Some(part(block)) } else { None });
+        parts.collect::<Result<_, _>>().map(Film)
+    }
+
+    pub fn forward(&self, plan: Tensor, timestep: &Film, observations: &Film) -> candle_core::Result<Tensor> {
+        let mut films = timestep.0.iter().zip(&observations.0);
+        let (mut x, mut skips) = (plan, Vec::new());
+        for stage in &self.stages {
+            match stage {
+                Stage::Block(Block { first, second, shortcut, .. }) => {
+                    let (timestep, observations) = films.next().expect("`film` gives a part for each block");
+                    let film = (timestep + observations)?;
+                    let residual = shortcut.as_ref().map_or_else(|| Ok(x.clone()), |shortcut| shortcut.forward(&x))?;
+                    x = first.forward_with(&x, Extras { film: Some(&film), residual: None })?;
+                    x = second.forward_with(&x, Extras { film: None, residual: Some(&residual) })?;
+                }
+                Stage::Layer(layer) => x = layer.forward(&x)?,
+                Stage::Skip => skips.push(x.clone()),
+                Stage::Join => x = Tensor::cat(&[x, skips.pop().expect("the way down has more levels")], 3)?,
+            }
+        }
+        Ok(x)
+    }
+}
+
+fn row(values: Vec<f32>) -> candle_core::Result<Tensor> {
+    let width = values.len();
+    Tensor::from_vec(values, (1, 1, 1, width), &Device::Cpu)
+}
