@@ -2,7 +2,10 @@
 
 use std::ops::{Add, AddAssign, Sub};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::{Acquire, Relaxed, Release}};
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};

@@ -1,1 +1,27 @@
 //! The robot as a flat chain, and where its tactile nodes are.
+
+mod model;
+mod nodes;
+mod urdf;
+
+pub use model::{BASE, BODIES, Body, FLANGE, Frame, Model, Pose, Poses, Shape, Solid};
+pub use nodes::{Node, NodeEntry, Nodes};
+pub use urdf::pose_from;
+
+#[derive(Debug, thiserror::Error)]
+pub enum KinematicsError {
+    #[error("URDF {index} cannot be read: {cause}")]
+    Parse { index: usize, cause: String },
+    #[error("the URDF has no {kind} named `{name}` or ending in `_{name}`; its {kind}s are {found:?}")]
+    Missing { kind: &'static str, name: String, found: Vec<String> },
+    #[error("the URDF has several {kind}s that could be `{name}`: {found:?}; give the whole name")]
+    Ambiguous { kind: &'static str, name: String, found: Vec<String> },
+    #[error("URDF joint `{joint}` {problem}")]
+    Joint { joint: String, problem: &'static str },
+    #[error("no URDF joins the hand to the arm; give the hand's `mount` in the rig file")]
+    NoMount,
+    #[error("there are {0} tactile nodes, expected {expected}", expected = rgbs_core::NODES)]
+    NodeCount(usize),
+    #[error("tactile node `{name}` {problem}")]
+    Node { name: String, problem: String },
+}

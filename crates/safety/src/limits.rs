@@ -7,7 +7,7 @@ const ARM_CEILING: RateLimits = RateLimits { speed: std::f64::consts::PI, accele
 /// The XC330's free speed. Its maker gives no other limit, so those are ours.
 const HAND_CEILING: RateLimits = RateLimits { speed: 8.48, acceleration: 200.0, jerk: 10_000.0 };
 /// The longest that acceleration may take to reverse. Commands lag the tracker by half of that.
-pub(crate) const MAX_SMOOTHING_TICKS: usize = 128;
+pub(crate) const MAX_SMOOTHING_TICKS: usize = 127;
 /// A target this far outside a joint's range is a broken policy, not a rounding error.
 const WILD_EXCESS_RAD: f64 = 0.1;
 const WILD_ARM_JUMP_RAD: f64 = 0.3;
@@ -103,9 +103,9 @@ impl Limits {
         if chunk.rows().is_empty() { Err(Rejection::Empty) } else { Ok(()) }
     }
 
-    /// One window serves arm and hand, so that they stay in step.
+    /// One window serves arm and hand, so that they stay in step. An odd one lags by a whole number of ticks.
     pub(crate) fn smoothing_ticks(&self) -> usize {
-        smoothing_ticks(&self.motion.arm).max(smoothing_ticks(&self.motion.hand))
+        smoothing_ticks(&self.motion.arm).max(smoothing_ticks(&self.motion.hand)) | 1
     }
 }
 

@@ -1,0 +1,21 @@
+//! The simulated rig's folder, built into the binary.
+
+use std::io;
+use std::path::Path;
+
+pub const RIG: &str = "rig.toml";
+pub const TASK: &str = "pick-and-place";
+
+/// By path within the folder.
+pub const TEXTS: [(&str, &str); 5] = [
+    (RIG, include_str!("builtin/rig.toml")),
+    ("tasks/pick-and-place.toml", include_str!("builtin/tasks/pick-and-place.toml")),
+    ("calibration/robot.urdf", include_str!("../../../calibration/robot.urdf")),
+    ("calibration/cameras.toml", include_str!("../../../calibration/cameras.toml")),
+    ("calibration/nodes.toml", include_str!("../../../calibration/nodes.toml")),
+];
+
+pub fn read(path: &Path) -> io::Result<String> {
+    let found = TEXTS.iter().find(|(name, _)| Path::new(name) == path);
+    found.map(|(_, text)| (*text).to_owned()).ok_or_else(|| io::ErrorKind::NotFound.into())
+}

@@ -1,0 +1,9 @@
+//! The files that users write: the rig, its calibration and its tasks.
+
+mod file;
+mod rig;
+mod task;
+
+pub use file::{Read, from_disk};
+pub use rig::Rig;
+pub use task::Task;

@@ -1,0 +1,48 @@
+//! The scripted demonstrator in a policy's place.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rgbs_core::{Joints, Observation};
+use rgbs_kinematics::{Model, Pose};
+use rgbs_pipeline::{Planner, PlannerError};
+use rgbs_sim::Demonstrator;
+
+/// The cube's true pose, which no policy gets to see.
+pub type Truth = Arc<Mutex<Pose>>;
+
+pub struct Expert {
+    model: Model,
+    period: Duration,
+    truth: Truth,
+    demonstrator: Demonstrator,
+    rows: Vec<Joints>,
+}
+
+impl Expert {
+    pub fn new(model: &Model, period: Duration, truth: Truth) -> Self {
+        Self {
+            model: model.clone(),
+            period,
+            truth,
+            demonstrator: Demonstrator::new(model, period, 0),
+            rows: Vec::new(),
+        }
+    }
+}
+
+impl Planner for Expert {
+    fn reset(&mut self, seed: u64) {
+        self.demonstrator = Demonstrator::new(&self.model, self.period, seed);
+    }
+
+    fn observe(&mut self, observation: &Observation) -> Result<(), PlannerError> {
+        let cube = *self.truth.lock().expect("no holder of this lock panics");
+        self.rows = self.demonstrator.plan(&observation.joints, &observation.forces, &cube);
+        Ok(())
+    }
+
+    fn plan(&mut self, _seed: u64) -> Result<Vec<Joints>, PlannerError> {
+        Ok(self.rows.clone())
+    }
+}

@@ -1,0 +1,87 @@
+//! One episode's physics, touch and score.
+
+use std::time::Duration;
+
+use rgbs_core::{ARM, ArmJoints, FingerDrive, Forces, JointStates, Plant};
+use rgbs_kinematics::{Model, Nodes, Pose, Poses};
+
+use crate::physics::{Contact, Physics};
+use crate::task::Shove;
+use crate::touch::Skin;
+use crate::{Scene, Score};
+
+/// The physics step.
+pub const STEP: Duration = Duration::from_millis(2);
+/// What the fingers hold their start pose with, until something drives them.
+const START_TORQUE_NM: f64 = 0.4;
+
+pub struct World {
+    model: Model,
+    physics: Physics,
+    skin: Skin,
+    contacts: Vec<Contact>,
+    score: Score,
+    shove: Option<Shove>,
+}
+
+impl World {
+    pub fn new(model: &Model, nodes: &Nodes, scene: &Scene) -> Self {
+        let mut physics = Physics::new(model, &scene.joints, &scene.cube);
+        for (j, body) in model.bodies.iter().enumerate() {
+            physics.drive(j, scene.joints[j], 0.0, if j < ARM { body.effort } else { START_TORQUE_NM });
+        }
+        let skin = Skin::new(nodes, scene.seed);
+        Self { model: model.clone(), physics, skin, contacts: Vec::new(), score: Score::default(), shove: scene.shove }
+    }
+
+    /// Advances by [`STEP`].
+    pub fn step(&mut self) {
+        if self.shove.is_some_and(|shove| self.poses().base_from(&self.model.palm).translation.z < shove.below) {
+            self.physics.shove_cube(self.shove.take().expect("it was just seen").velocity);
+        }
+        self.physics.step();
+        self.contacts.clear();
+        self.contacts.extend(self.physics.contacts());
+        self.skin.step(&self.contacts);
+        self.score.step(&self.physics.cube(), self.physics.cube_speed(), &self.contacts);
+    }
+
+    /// Puts the cube back and clears the score. The robot stays where it is, as a real one would.
+    pub fn reset(&mut self, scene: &Scene) {
+        self.physics.place_cube(&scene.cube);
+        (self.score, self.shove) = (Score::default(), scene.shove);
+    }
+
+    pub fn score(&self) -> Score {
+        self.score
+    }
+
+    pub fn cube(&self) -> Pose {
+        self.physics.cube()
+    }
+
+    pub fn poses(&self) -> Poses {
+        self.model.forward(&self.physics.joints().position)
+    }
+}
+
+impl Plant for World {
+    fn joints(&self) -> JointStates {
+        self.physics.joints()
+    }
+
+    fn drive_arm(&mut self, position: &ArmJoints, velocity: &ArmJoints) {
+        for j in 0..ARM {
+            self.physics.drive(j, position[j], velocity[j], self.model.bodies[j].effort);
+        }
+    }
+
+    fn drive_finger(&mut self, motor: usize, drive: Option<FingerDrive>) {
+        let FingerDrive { goal, torque_limit } = drive.unwrap_or(FingerDrive { goal: 0.0, torque_limit: 0.0 });
+        self.physics.drive(ARM + motor, goal, 0.0, torque_limit);
+    }
+
+    fn forces(&self) -> Forces {
+        self.skin.readings()
+    }
+}
