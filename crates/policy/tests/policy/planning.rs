@@ -1,0 +1,127 @@
+use candle_core::{Device, Tensor};
+use rgbs_core::Blob;
+use rgbs_policy::{Checkpoint, Frame, Options, Policy, Sampler};
+use rgbs_saliency::Canvas;
+
+use crate::{Folder, Tensors, assert_refused, fixture, options};
+
+fn floats(tensor: &Tensor) -> Vec<f32> {
+    tensor.flatten_all().unwrap().to_vec1().unwrap()
+}
+
+/// Inputs, and the `action` that LeRobot gave for them.
+fn case() -> Tensors {
+    candle_core::safetensors::load(fixture().join("case.safetensors"), &Device::Cpu).unwrap()
+}
+
+fn policy(options: Options) -> Policy {
+    Policy::new(&Checkpoint::open(&fixture()).unwrap(), options).unwrap()
+}
+
+/// Shows it these steps of the case.
+fn observed(mut policy: Policy, steps: &[usize]) -> Policy {
+    let (case, shape) = (case(), policy.shape().clone());
+    for &step in steps {
+        let at = |key: String| case[&key].get(step).unwrap().flatten_all().unwrap();
+        let view = |camera: &String| {
+            let blobs = floats(&at(format!("observation.blobs.{camera}")));
+            let blobs: Vec<_> =
+                blobs.as_chunks().0.iter().map(|&[u, v, amplitude, sigma]| Blob { u, v, amplitude, sigma }).collect();
+            let map = Canvas::new(shape.image_width, shape.image_height).draw(&blobs).to_vec();
+            (at(format!("observation.images.{camera}")).to_vec1::<u8>().unwrap(), map)
+        };
+        let views: Vec<_> = shape.cameras.iter().map(view).collect();
+        let frames: Vec<_> = views.iter().map(|(rgb, map)| Frame { rgb, saliency: Some(map) }).collect();
+        policy.observe(&floats(&at("observation.state".into())), &frames).unwrap();
+    }
+    policy
+}
+
+fn plan(policy: Policy) -> Vec<f32> {
+    observed(policy, &[0, 1]).plan(7).unwrap()
+}
+
+#[test]
+fn actions_equal_lerobots() {
+    let (case, mut policy) = (case(), observed(policy(options()), &[0, 1]));
+    assert_eq!(policy.shape().cameras, ["wrist", "front"]);
+    let plan = policy.plan_from_noise(&floats(&case["noise"]), &floats(&case["step_noise"])).unwrap();
+    assert_eq!(plan.len(), (8 - 1) * 22);
+    for (ours, theirs) in plan.iter().zip(floats(&case["action"])) {
+        assert!((ours - theirs).abs() < 1e-4, "{ours} against {theirs}");
+    }
+}
+
+#[test]
+fn a_plan_depends_on_the_seed_and_not_on_the_threads() {
+    for sampler in [Sampler::Ddpm, Sampler::Ddim] {
+        let options = move |threads| Options { sampler: Some(sampler), steps: Some(5), threads };
+        let mut alone = observed(policy(options(1)), &[0, 1]);
+        let first = alone.plan(7).unwrap();
+        assert_ne!(alone.plan(8).unwrap(), first);
+        assert_eq!(alone.plan(7).unwrap(), first);
+        assert_eq!(std::thread::spawn(move || plan(policy(options(5)))).join().unwrap(), first);
+    }
+}
+
+#[test]
+fn the_first_observation_fills_the_history_and_old_ones_drop_out() {
+    let after = |steps: &[usize]| observed(policy(options()), steps).plan(0).unwrap();
+    assert_eq!(after(&[1]), after(&[1, 1]));
+    assert_eq!(after(&[1, 1, 0, 1]), after(&[0, 1]));
+    assert_ne!(after(&[1, 0]), after(&[0, 1]));
+
+    let mut policy = observed(policy(options()), &[0]);
+    policy.reset();
+    assert_refused(policy.plan(0), &["observations since the reset"]);
+    assert_eq!(observed(policy, &[1]).plan(0).unwrap(), after(&[1]));
+}
+
+#[test]
+fn a_bad_observation_is_refused_and_leaves_the_history_alone() {
+    let mut policy = observed(policy(options()), &[0, 1]);
+    let before = policy.plan(0).unwrap();
+    let (rgb, map, bad_map) = ([0; 24 * 36 * 3], [0.0; 24 * 36], [f32::NAN; 24 * 36]);
+    let good = Frame { rgb: &rgb, saliency: Some(&map) };
+    assert_refused(policy.observe(&[0.0; 21], &[good; 2]), &["state", "21", "22"]);
+    assert_refused(policy.observe(&[f32::INFINITY; 22], &[good; 2]), &["state", "inf"]);
+    assert_refused(policy.observe(&[0.0; 22], &[good]), &["frames", "wrist"]);
+    for (frame, word) in [
+        (Frame { rgb: &rgb[3..], ..good }, "36x24"),
+        (Frame { saliency: None, ..good }, "saliency"),
+        (Frame { saliency: Some(&bad_map), ..good }, "NaN"),
+    ] {
+        assert_refused(policy.observe(&[0.0; 22], &[good, frame]), &["front", word]);
+    }
+    assert_eq!(policy.plan(0).unwrap(), before);
+}
+
+#[test]
+fn an_overflow_is_an_error_and_not_a_clipped_action() {
+    let folder = Folder::new().tensors("model.safetensors", |tensors| {
+        let head = tensors.get_mut("diffusion.unet.final_conv.1.weight").unwrap();
+        *head = (head.ones_like().unwrap() * 3e38).unwrap();
+    });
+    assert_refused(observed(folder.load().unwrap(), &[0]).plan(0), &["not finite"]);
+}
+
+#[test]
+fn the_same_checkpoint_saved_otherwise_plans_the_same() {
+    let expected = plan(policy(options()));
+    let from_windows = |bytes: &mut Vec<u8>| {
+        *bytes = format!("\u{feff}{}", String::from_utf8_lossy(bytes).replace('\n', "\r\n")).into()
+    };
+    let edited = Folder::new().bytes("config.json", from_windows).bytes("policy_preprocessor.json", from_windows);
+    assert_eq!(plan(edited.load().unwrap()), expected);
+
+    let compiled = Folder::new().tensors("model.safetensors", |tensors| {
+        *tensors = tensors.drain().map(|(name, tensor)| (name.replace(".unet.", ".unet._orig_mod."), tensor)).collect();
+    });
+    assert_eq!(plan(compiled.load().unwrap()), expected);
+
+    let files = fixture().read_dir().unwrap().map(Result::unwrap);
+    let files: Vec<(&str, &[u8])> = files
+        .map(|file| (&*file.file_name().into_string().unwrap().leak(), &*std::fs::read(file.path()).unwrap().leak()))
+        .collect();
+    assert_eq!(plan(Policy::new(&Checkpoint::from_files(&files).unwrap(), options()).unwrap()), expected);
+}
