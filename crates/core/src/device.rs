@@ -4,7 +4,9 @@
 //! and one stepped on a simulated clock.
 
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, Thread};
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -88,6 +90,7 @@ pub struct Device<S, C: Send> {
     samples: rtrb::Consumer<Stamped<S>>,
     requests: rtrb::Producer<Request>,
     command: triple_buffer::Input<Option<C>>,
+    waiter: Arc<OnceLock<Thread>>,
 }
 
 /// The driver's end.
@@ -96,16 +99,23 @@ pub struct Port<S, C: Send> {
     samples: rtrb::Producer<Stamped<S>>,
     requests: rtrb::Consumer<Request>,
     command: triple_buffer::Output<Option<C>>,
+    waiter: Arc<OnceLock<Thread>>,
 }
 
 pub fn link<S, C: Copy + Send>() -> (Device<S, C>, Port<S, C>) {
     let (samples_in, samples_out) = rtrb::RingBuffer::new(SAMPLE_QUEUE);
     let (requests_in, requests_out) = rtrb::RingBuffer::new(REQUEST_QUEUE);
     let (command_in, command_out) = triple_buffer::triple_buffer(&None);
-    let monitor = Monitor::default();
+    let (monitor, waiter) = (Monitor::default(), Arc::new(OnceLock::new()));
     (
-        Device { monitor: monitor.clone(), samples: samples_out, requests: requests_in, command: command_in },
-        Port { monitor, samples: samples_in, requests: requests_out, command: command_out },
+        Device {
+            monitor: monitor.clone(),
+            samples: samples_out,
+            requests: requests_in,
+            command: command_in,
+            waiter: waiter.clone(),
+        },
+        Port { monitor, samples: samples_in, requests: requests_out, command: command_out, waiter },
     )
 }
 
@@ -118,6 +128,9 @@ impl<S, C: Copy + Send> Device<S, C> {
     /// Replaces any command that the driver has not taken, so that no backlog can build up.
     pub fn command(&mut self, command: C) {
         self.command.write(Some(command));
+        if let Some(driver) = self.waiter.get() {
+            driver.unpark();
+        }
     }
 
     /// Whether it was queued: it is not if the driver has stopped taking requests.
@@ -139,6 +152,12 @@ impl<S, C: Copy + Send> Port<S, C> {
 
     pub fn request(&mut self) -> Option<Request> {
         self.requests.pop().ok()
+    }
+
+    /// Sleeps until a command comes, for at most `timeout`. Only one thread may ever call this.
+    pub fn wait(&self, timeout: Duration) {
+        self.waiter.get_or_init(thread::current);
+        thread::park_timeout(timeout);
     }
 
     /// The control thread's end is gone, so the driver's thread should end.
