@@ -100,7 +100,7 @@ impl Guard {
         for (j, wanted) in wanted.iter().enumerate() {
             let rates = self.limits.motion().of(j);
             let most = |room: f64| stoppable_speed(room.max(0.0), rates.acceleration).min(rates.speed);
-            let (down, up) = (self.position[j] - self.limits.lower[j], self.limits.upper[j] - self.position[j]);
+            let (down, up) = (self.position[j] - self.limits.lower()[j], self.limits.upper()[j] - self.position[j]);
             let (now, step) = (self.velocity[j], rates.acceleration * DT);
             self.velocity[j] = wanted.clamp(-most(down), most(up)).clamp(now - step, now + step);
             self.position[j] += self.velocity[j] * DT;

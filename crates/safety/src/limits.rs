@@ -15,8 +15,8 @@ const WILD_ARM_JUMP_RAD: f64 = 0.3;
 /// Limits that have been checked to make sense.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
-    pub(crate) lower: Joints,
-    pub(crate) upper: Joints,
+    lower: Joints,
+    upper: Joints,
     motion: MotionLimits,
 }
 
@@ -72,6 +72,14 @@ impl Limits {
             }
         }
         Ok(Self { lower, upper, motion })
+    }
+
+    pub fn lower(&self) -> &Joints {
+        &self.lower
+    }
+
+    pub fn upper(&self) -> &Joints {
+        &self.upper
     }
 
     pub fn motion(&self) -> &MotionLimits {
