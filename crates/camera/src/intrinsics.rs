@@ -3,7 +3,7 @@
 use nalgebra::Point3;
 use serde::{Deserialize, Serialize};
 
-use crate::{CameraError, Window};
+use crate::{CameraError, Distortion, Window};
 
 /// The largest side of a frame, in pixels.
 const MAX_SIDE: usize = 8192;
@@ -17,22 +17,40 @@ pub struct Intrinsics {
     pub fy: f64,
     pub cx: f64,
     pub cy: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distortion: Option<Distortion>,
+}
+
+impl std::fmt::Display for Intrinsics {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { width, height, fx, fy, cx, cy, .. } = self;
+        write!(f, "{width}x{height} with fx {fx:.2}, fy {fy:.2}, cx {cx:.2}, cy {cy:.2}")
+    }
 }
 
 impl Intrinsics {
     pub fn check(&self) -> Result<(), CameraError> {
         let sized = [self.width, self.height].iter().all(|side| (1..=MAX_SIDE).contains(side));
         let focused = [self.fx, self.fy].iter().all(|f| f.is_finite() && *f > 0.0);
-        if sized && focused && self.contains([self.cx, self.cy]) {
-            return Ok(());
+        if !(sized && focused && self.contains([self.cx, self.cy])) {
+            let expected = "sides of 1 to 8192 pixels, positive focal lengths and a centre inside the image";
+            return Err(CameraError::Value { key: "intrinsics", found: self.to_string(), expected });
         }
-        let expected = "sides of 1 to 8192 pixels, positive focal lengths and a centre inside the image";
-        Err(CameraError::Value { key: "intrinsics", found: format!("{self:?}"), expected })
+        match self.distortion {
+            Some(Distortion { coefficients, .. }) if !coefficients.iter().all(|k| k.is_finite()) => {
+                let found = format!("{coefficients:?}");
+                Err(CameraError::Value { key: "distortion", found, expected: "finite numbers" })
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// The pixel at which a point appears, which may lie outside the image. `None` behind the camera.
+    /// The pixel at which a point appears, which may lie outside the image.
+    /// `None` behind the camera, or so far to the side that the lens model no longer holds.
     pub fn project(&self, point: &Point3<f64>) -> Option<[f64; 2]> {
-        (point.z > 0.0).then(|| [self.fx * point.x / point.z + self.cx, self.fy * point.y / point.z + self.cy])
+        let ray = (point.z > 0.0).then(|| [point.x / point.z, point.y / point.z])?;
+        let [x, y] = self.distortion.map_or(Some(ray), |lens| lens.apply(ray))?;
+        Some([self.fx * x + self.cx, self.fy * y + self.cy])
     }
 
     pub fn contains(&self, [u, v]: [f64; 2]) -> bool {
@@ -43,7 +61,7 @@ impl Intrinsics {
     pub fn resized(&self, window: &Window, width: usize, height: usize) -> Self {
         let (sx, sy) = (width as f64 / window.width, height as f64 / window.height);
         let (cx, cy) = ((self.cx + 0.5 - window.left) * sx - 0.5, (self.cy + 0.5 - window.top) * sy - 0.5);
-        Self { width, height, fx: self.fx * sx, fy: self.fy * sy, cx, cy }
+        Self { width, height, fx: self.fx * sx, fy: self.fy * sy, cx, cy, distortion: self.distortion }
     }
 
     /// The same camera in another of its modes. A D435 keeps its vertical field of view and crops the sides.

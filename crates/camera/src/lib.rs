@@ -1,10 +1,12 @@
 //! Projection, cropping and resizing.
 
 mod calibration;
+mod distortion;
 mod intrinsics;
 mod resize;
 
-pub use calibration::{Calibration, CalibrationEntry, Mount};
+pub use calibration::{Calibration, CalibrationEntry, Example, Mount};
+pub use distortion::{Distortion, LensModel};
 pub use intrinsics::Intrinsics;
 pub use resize::{Resizer, Window};
 

@@ -57,8 +57,6 @@ struct CameraEntry {
 struct CamerasFile {
     #[serde(rename = "format")]
     _format: i64,
-    #[serde(default)]
-    example: bool,
     camera: Vec<Spanned<CalibrationEntry>>,
 }
 
