@@ -19,3 +19,18 @@ pub fn read(path: &Path) -> io::Result<String> {
     let found = TEXTS.iter().find(|(name, _)| Path::new(name) == path);
     found.map(|(_, text)| (*text).to_owned()).ok_or_else(|| io::ErrorKind::NotFound.into())
 }
+
+macro_rules! policy_files {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_bytes!(concat!("../demo-policy/", $name)))),*] };
+}
+
+/// The files of the folder that the task names. `scripts/train_demo.py` makes them.
+pub const POLICY: &[(&str, &[u8])] = policy_files![
+    "config.json",
+    "model.safetensors",
+    "policy_preprocessor.json",
+    "policy_preprocessor_step_3_normalizer_processor.safetensors",
+    "policy_postprocessor.json",
+    "policy_postprocessor_step_0_unnormalizer_processor.safetensors",
+    "rgbs.json",
+];

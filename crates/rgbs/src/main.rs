@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod demo;
 mod output;
+mod policy;
 
 use clap::{Parser, Subcommand};
 
@@ -25,6 +26,9 @@ enum Command {
     Demo(commands::demo::Args),
     /// Draw one saliency map from joints and forces
     Saliency(commands::saliency::Args),
+    /// Run, time or import a checkpoint
+    #[command(subcommand)]
+    Policy(commands::policy::Command),
     /// Turn recordings into a LeRobot dataset
     Export(commands::export::Args),
 }
@@ -36,6 +40,7 @@ fn main() -> miette::Result<()> {
     match command {
         Command::Demo(args) => commands::demo::run(&args, json),
         Command::Saliency(args) => commands::saliency::run(&args, json),
+        Command::Policy(command) => commands::policy::run(command, json),
         Command::Export(args) => commands::export::run(&args, json),
     }
 }

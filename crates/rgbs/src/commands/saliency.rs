@@ -3,12 +3,13 @@
 use std::error::Error;
 use std::path::{Path, PathBuf};
 
-use miette::{Result, bail, miette};
+use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
 use npyz::WriterBuilder;
 use rgbs_core::{Blob, ImageSettings, SaliencySettings};
+use rgbs_policy::Checkpoint;
 use serde_json::json;
 
-use crate::config::{Rig, from_disk};
+use crate::config::{Rig, Task, from_disk};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +34,7 @@ pub struct Args {
 pub fn run(args: &Args, json: bool) -> Result<()> {
     let rig = Rig::load(from_disk, &args.rig)?;
     let (joints, forces) = (numbers("--joints", &args.joints)?, numbers("--forces", &args.forces)?.map(|f| f as f32));
-    let (image, saliency) = (ImageSettings::default(), SaliencySettings::default());
+    let (image, saliency) = args.task.as_ref().map_or(Ok(Default::default()), |task| settings(&rig, task))?;
     let blobs = rig.projector(&args.camera, &image, saliency)?.blobs(&joints, &forces);
     let mut canvas = rgbs_saliency::Canvas::new(image.width, image.height);
     write(&args.output, &image, canvas.draw(&blobs))
@@ -50,6 +51,13 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
     }
     crate::output::print(json, &json!({ "width": image.width, "height": image.height, "blobs": drawn }), &text);
     Ok(())
+}
+
+fn settings(rig: &Rig, task: &str) -> Result<(ImageSettings, SaliencySettings)> {
+    let folder = Task::load(from_disk, rig, task)?.policy;
+    let context = || format!("cannot use the policy in {}", folder.display());
+    let checkpoint = Checkpoint::open(&folder).into_diagnostic().wrap_err_with(context)?;
+    crate::policy::manifest(&checkpoint).map(|manifest| (manifest.image, manifest.saliency)).wrap_err_with(context)
 }
 
 fn numbers<const N: usize>(option: &str, list: &str) -> Result<[f64; N]> {

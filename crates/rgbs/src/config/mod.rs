@@ -4,6 +4,6 @@ mod file;
 mod rig;
 mod task;
 
-pub use file::{Read, from_disk};
+pub use file::from_disk;
 pub use rig::Rig;
 pub use task::Task;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use miette::Result;
 use rgbs_core::{JOINT_NAMES, Joints};
+use rgbs_policy::Sampler;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -21,7 +22,7 @@ struct TaskFile {
     policy: PathBuf,
     start: Spanned<Joints>,
     time_limit: Spanned<f64>,
-    sampler: Option<String>,
+    sampler: Option<Sampler>,
     steps: Option<usize>,
 }
 
@@ -29,6 +30,7 @@ pub struct Task {
     pub policy: PathBuf,
     pub start: Joints,
     pub time_limit: Duration,
+    pub sampler: Sampler,
     pub steps: usize,
     pub file: File,
 }
@@ -50,6 +52,7 @@ impl Task {
             return Err(file.error(task.time_limit.span(), problem));
         }
         let time_limit = Duration::from_secs_f64(seconds);
-        Ok(Self { policy: file.beside(task.policy), start, time_limit, steps: task.steps.unwrap_or(10), file })
+        let (sampler, steps) = (task.sampler.unwrap_or(Sampler::Ddim), task.steps.unwrap_or(10));
+        Ok(Self { policy: file.beside(task.policy), start, time_limit, sampler, steps, file })
     }
 }

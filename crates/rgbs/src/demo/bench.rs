@@ -43,7 +43,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn new(rig: &Rig, scene: &Scene, manifest: &Manifest, blind: bool) -> Result<(Self, Devices, Truth)> {
+    pub fn new(rig: &Rig, scene: &Scene, manifest: &Manifest, blind: bool, truth: &Truth) -> Result<(Self, Devices)> {
         let ((arm_device, arm), (hand_device, hand), (board, touch)) = (device::link(), device::link(), device::link());
         let mut devices = Devices { arm: arm_device, hand: hand_device, boards: vec![board], cameras: Vec::new() };
         let mut cameras = Vec::new();
@@ -56,7 +56,7 @@ impl Bench {
         arm.monitor.set_phase(Phase::Observing);
         hand.monitor.set_phase(Phase::Observing);
         let (world, renderer) = (World::new(&rig.model, &rig.nodes, scene), Renderer::new(&rig.model));
-        let ((arm_target, hand_goal), truth) = (split(&scene.joints), Truth::default());
+        let (arm_target, hand_goal) = split(&scene.joints);
         let arm_targets = VecDeque::new();
         let bench = Self {
             world,
@@ -71,7 +71,7 @@ impl Bench {
             touch,
             truth: truth.clone(),
         };
-        Ok((bench, devices, truth))
+        Ok((bench, devices))
     }
 
     /// Advances the world by one physics step, to `now`.

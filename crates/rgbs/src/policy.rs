@@ -1,0 +1,69 @@
+//! A trained policy, matched to a rig and put in the pipeline.
+
+use miette::{IntoDiagnostic, Result, bail, miette};
+use rgbs_core::{JOINT_NAMES, JOINTS, Joints, Manifest, Observation};
+use rgbs_pipeline::{Planner, PlannerError};
+use rgbs_policy::{Checkpoint, Frame, Options, Policy};
+use rgbs_saliency::Canvas;
+
+use crate::config::Rig;
+
+pub struct RigPolicy {
+    /// With the cameras in the network's order.
+    pub manifest: Manifest,
+    policy: Policy,
+    /// The rig's index of each of the policy's joints.
+    joints: Vec<usize>,
+    canvases: Vec<Canvas>,
+}
+
+pub fn manifest(checkpoint: &Checkpoint) -> Result<&Manifest> {
+    checkpoint.manifest().ok_or_else(|| miette!("it has no {}; write one with `rgbs policy import`", Manifest::FILE))
+}
+
+impl RigPolicy {
+    pub fn new(checkpoint: &Checkpoint, options: Options, rig: &Rig) -> Result<Self> {
+        let manifest = manifest(checkpoint)?;
+        checkpoint.check_manifest(manifest).into_diagnostic()?;
+        let manifest = Manifest { cameras: checkpoint.shape().cameras.clone(), ..manifest.clone() };
+        for camera in &manifest.cameras {
+            rig.camera(camera)?;
+        }
+        if let Some(missing) = JOINT_NAMES.iter().find(|name| !manifest.joints.iter().any(|joint| joint == *name)) {
+            bail!("it does not drive the rig's joint `{missing}`; its joints are {:?}", manifest.joints);
+        }
+        let index = |name: &String| {
+            let found = JOINT_NAMES.iter().position(|joint| joint == name);
+            found.ok_or_else(|| miette!("it drives a joint `{name}`, but the rig's joints are {JOINT_NAMES:?}"))
+        };
+        let joints = manifest.joints.iter().map(index).collect::<Result<_>>()?;
+        let canvases = vec![Canvas::new(manifest.image.width, manifest.image.height); manifest.cameras.len()];
+        Ok(Self { policy: Policy::new(checkpoint, options).into_diagnostic()?, manifest, joints, canvases })
+    }
+}
+
+impl Planner for RigPolicy {
+    fn reset(&mut self, _seed: u64) {
+        self.policy.reset();
+    }
+
+    fn observe(&mut self, observation: &Observation) -> Result<(), PlannerError> {
+        let state: Vec<f32> = self.joints.iter().map(|&j| observation.joints[j] as f32).collect();
+        let uses_touch = self.policy.shape().saliency;
+        let frames = observation.views.iter().zip(&mut self.canvases);
+        let frames = frames.map(|(view, canvas)| Frame {
+            rgb: &view.image.rgb,
+            saliency: uses_touch.then(|| canvas.draw(&view.blobs)),
+        });
+        Ok(self.policy.observe(&state, &frames.collect::<Vec<_>>())?)
+    }
+
+    fn plan(&mut self, seed: u64) -> Result<Vec<Joints>, PlannerError> {
+        let in_rig_order = |row: &[f32]| {
+            let mut joints = [0.0; JOINTS];
+            self.joints.iter().zip(row).for_each(|(&j, &value)| joints[j] = value.into());
+            joints
+        };
+        Ok(self.policy.plan(seed)?.chunks_exact(JOINTS).map(in_rig_order).collect())
+    }
+}
