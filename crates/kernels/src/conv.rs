@@ -31,12 +31,6 @@ pub struct Extras<'a> {
     pub residual: Option<&'a Tensor>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
-    Direct,
-    Winograd,
-}
-
 enum Kernel {
     Direct(Direct),
     Winograd(Winograd),
@@ -101,11 +95,9 @@ impl Conv {
         Ok(Self { engine: engine.clone(), kernel, inputs, window, bias, norm, activation })
     }
 
-    pub fn method(&self) -> Method {
-        match self.kernel {
-            Kernel::Direct(_) => Method::Direct,
-            Kernel::Winograd(_) => Method::Winograd,
-        }
+    #[cfg(test)]
+    pub(crate) fn is_winograd(&self) -> bool {
+        matches!(self.kernel, Kernel::Winograd(_))
     }
 
     pub fn forward(&self, input: &Tensor) -> Result<Tensor> {

@@ -34,7 +34,8 @@ impl Direct {
         filter: &(dyn Fn(usize, &mut [f32]) + Sync),
     ) -> std::io::Result<Self> {
         let thin = inputs <= THIN_CHANNELS && window.kernel[1] * inputs <= BLOCK_DEPTH && !window.transposed;
-        Ok(Self { weights: Packed::new(engine, outputs, window.taps() * inputs, filter)?, window, thin })
+        let pieces = if thin { [window.kernel[0], window.kernel[1] * inputs] } else { [window.taps(), inputs] };
+        Ok(Self { weights: Packed::new(engine, outputs, pieces, filter)?, window, thin })
     }
 
     pub fn run(&self, engine: &Engine, input: Maps, epilogue: Epilogue) -> Vec<f32> {
@@ -79,14 +80,13 @@ impl Direct {
                     taps.list(block.clone(), input, window, output, width);
                 }
                 let sums = &mut sums.0[..block.len() * width];
-                let weights = self.weights.panel(panel).chunks(pieces.count * pieces.length * width);
                 // A lone tap that reaches every pixel needs no cleared sums.
                 let add = window.taps() > 1 || taps.rows.len() < block.len();
                 if add {
                     sums.fill(0.0);
                 }
-                for (weights, span) in weights.zip(&taps.spans) {
-                    let rows = &taps.rows[span.clone()];
+                for (tap, span) in taps.spans.iter().enumerate() {
+                    let (rows, weights) = (&taps.rows[span.clone()], self.weights.at(panel, tap));
                     engine.isa.run(Product { input: input.values, rows, pieces, weights, sums, add });
                 }
                 engine.isa.run(Store { sink: &sink, sums, first, channel: panel * width });

@@ -13,12 +13,14 @@ mod pooling;
 mod product;
 mod simd;
 mod sink;
+#[cfg(test)]
+mod twins;
 mod window;
 mod winograd;
 
 use std::sync::Arc;
 
-pub use conv::{Conv, ConvSpec, Extras, Method};
+pub use conv::{Conv, ConvSpec, Extras};
 pub use finish::{Activation, Norm, mish};
 pub use simd::Isa;
 pub use window::Window;

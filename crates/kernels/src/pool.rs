@@ -43,7 +43,7 @@ pub struct Pool {
     cursors: Mutex<Vec<Cursor>>,
 }
 
-/// The tasks that one thread gets: its own share in order, so that it reads weights in one stream,
+/// The tasks that one thread gets: its own share in order, so that its prefetches are of use,
 /// then what the others have not reached.
 pub struct Tasks<'a> {
     cursors: &'a [Cursor],

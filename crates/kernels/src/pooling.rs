@@ -1,42 +1,38 @@
 //! Layers without weights.
 
+use std::ops::Range;
+
 use candle_core::{Result, Tensor, bail};
 
 use crate::finish::{combine, exp};
 use crate::operation::{Maps, apply};
+use crate::simd::{Kernel, Vector};
 use crate::{Engine, Window};
+
+const MAXIMA_VECTORS: usize = 4;
 
 impl Engine {
     /// Padding is ignored, not read as zero.
     pub fn max_pool(&self, input: &Tensor, window: Window) -> Result<Tensor> {
         apply("max-pool", input, &|Maps { values, batch, size, channels }| {
             let [height, width] = window.output_size(size);
-            if height * width == 0 {
-                bail!("a pooling window of {:?} does not fit an input of {size:?}", window.kernel);
+            if height * width == 0
+                || window.transposed
+                || (0..2).any(|axis| window.padding[axis] >= window.kernel[axis])
+            {
+                bail!("{window:?} cannot pool an input of {size:?}");
             }
+            let inside = |axis: usize, position: usize| {
+                let (start, padding) = (position * window.stride[axis], window.padding[axis]);
+                start.saturating_sub(padding)..size[axis].min(start + window.kernel[axis] - padding)
+            };
+            let columns: Vec<_> = (0..width).map(|position| inside(1, position)).collect();
             let mut output = vec![0.0; batch * height * width * channels];
             let row = size[1] * channels;
             self.pool.for_each_chunk(&mut output, width * channels, &|line, output| {
-                // Down the columns first, since neighbouring windows share those.
-                let mut tallest = vec![f32::NEG_INFINITY; row];
-                output.fill(f32::NEG_INFINITY);
-                self.isa.vectorise(
-                    #[inline(always)]
-                    || {
-                        for tap in 0..window.kernel[0] {
-                            if let Some(y) = window.source(0, line % height, tap, size[0]) {
-                                combine(&mut tallest, &values[(line / height * size[0] + y) * row..], larger);
-                            }
-                        }
-                        for (position, pixel) in output.chunks_exact_mut(channels).enumerate() {
-                            for tap in 0..window.kernel[1] {
-                                if let Some(x) = window.source(1, position, tap, size[1]) {
-                                    combine(pixel, &tallest[x * channels..], larger);
-                                }
-                            }
-                        }
-                    },
-                )
+                let rows = inside(0, line % height);
+                let rows = &values[line / height * size[0] * row..][rows.start * row..rows.end * row];
+                self.isa.run(Maxima { rows, row, channels, columns: &columns, output });
             });
             Ok((output, (batch, height, width, channels).into()))
         })
@@ -76,6 +72,53 @@ impl Engine {
             });
             Ok((output, (batch, 1, 1, 2 * channels).into()))
         })
+    }
+}
+
+/// One row of a max pool.
+struct Maxima<'a> {
+    /// The input rows that it covers, each of `row` values.
+    rows: &'a [f32],
+    row: usize,
+    channels: usize,
+    /// The input columns that each pixel covers.
+    columns: &'a [Range<usize>],
+    output: &'a mut [f32],
+}
+
+impl Kernel for Maxima<'_> {
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let Self { rows, row, channels, columns, output } = self;
+        // Several vectors at a time, or the loops over the window cost more than the comparisons.
+        let step = MAXIMA_VECTORS * V::LANES;
+        let whole = channels - channels % step;
+        let mut starts = Vec::new();
+        for (pixel, columns) in output.chunks_exact_mut(channels).zip(columns) {
+            starts.clear();
+            let mut line = 0;
+            while line < rows.len() {
+                for x in columns.clone() {
+                    starts.push(line + x * channels);
+                }
+                line += row;
+            }
+            for first in (0..whole).step_by(step) {
+                let mut maxima = [V::splat(f32::NEG_INFINITY); MAXIMA_VECTORS];
+                for start in &starts {
+                    let values = &rows[start + first..][..step];
+                    for (index, maximum) in maxima.iter_mut().enumerate() {
+                        *maximum = V::load(values, index * V::LANES).at_least(*maximum);
+                    }
+                }
+                for (index, maximum) in maxima.iter().enumerate() {
+                    maximum.store(pixel, first + index * V::LANES);
+                }
+            }
+            for (channel, value) in pixel.iter_mut().enumerate().skip(whole) {
+                *value = starts.iter().map(|start| rows[start + channel]).fold(f32::NEG_INFINITY, larger);
+            }
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The one micro-kernel: some rows of input times a panel of packed weights.
 #![allow(unsafe_code)]
 
+use crate::packed::{STREAMS, Weights};
 use crate::simd::{Kernel, PANEL_VECTORS, Vector, prefetch};
 
 /// Twelve sums, two weights and an input fill AVX2's sixteen registers, and keep two multipliers busy.
@@ -35,8 +36,8 @@ pub struct Product<'a> {
     pub input: &'a [f32],
     pub rows: &'a [Row],
     pub pieces: Pieces,
-    /// One row of a panel for each value of an input row. Whatever follows in memory is prefetched.
-    pub weights: &'a [f32],
+    /// Packed in the same pieces.
+    pub weights: Weights<'a>,
     pub sums: &'a mut [f32],
     /// Whether to add to `sums`, or replace them.
     pub add: bool,
@@ -52,8 +53,9 @@ impl Kernel for Product<'_> {
         let pace = (width * size_of::<f32>()).div_ceil(rows.len().div_ceil(TILE_ROWS).max(1));
         for start in (0..pieces.length).step_by(BLOCK_DEPTH) {
             let pieces = Pieces { length: BLOCK_DEPTH.min(pieces.length - start), ..pieces };
-            let weights = &weights[start * width..][..pieces.count * pieces.length * width];
-            let ahead = weights.as_ptr_range().end.cast();
+            let share = pieces.count * pieces.length.div_ceil(STREAMS) * width;
+            let values = &weights.values[start / STREAMS * width..][..(STREAMS - 1) * weights.stream + share];
+            let (weights, ahead) = (Weights { values, ..weights }, values[share..].as_ptr().cast());
             let mut block = Block { input: &input[start..], pieces, weights, add: add || start > 0, ahead, pace };
             let mut rows = rows;
             while !rows.is_empty() {
@@ -74,11 +76,11 @@ impl Kernel for Product<'_> {
 struct Block<'a> {
     input: &'a [f32],
     pieces: Pieces,
-    /// Exactly one panel row for each value in `pieces`.
-    weights: &'a [f32],
+    /// Long enough for every row of `pieces`.
+    weights: Weights<'a>,
     add: bool,
     ahead: *const u8,
-    /// Bytes to prefetch for each row of weights used.
+    /// Bytes to prefetch from a stream for each row used from it.
     pace: usize,
 }
 
@@ -95,23 +97,26 @@ impl Block<'_> {
         }
 
         let mut totals = [[V::splat(0.0); PANEL_VECTORS]; ROWS];
-        let (mut weights, mut ahead) = (self.weights.as_ptr(), self.ahead);
+        let (mut weights, stream, mut ahead) = (self.weights.values.as_ptr(), self.weights.stream, self.ahead);
         for piece in 0..count {
-            for at in piece * stride..piece * stride + length {
-                for line in 0..(width * size_of::<f32>()).div_ceil(CACHE_LINE_BYTES) {
-                    prefetch(ahead.wrapping_add(line * CACHE_LINE_BYTES));
-                }
-                ahead = ahead.wrapping_add(self.pace);
-                // SAFETY: each input was sliced above to reach the end of its last piece, and `weights` was sliced
-                // to hold a panel row for every turn of these loops.
-                unsafe {
-                    let panel_row = [V::read(weights), V::read(weights.add(V::LANES))];
-                    weights = weights.add(width);
-                    for (totals, input) in totals.iter_mut().zip(&inputs) {
-                        let value = V::splat(*input.add(at));
-                        *totals = [value.mul_add(panel_row[0], totals[0]), value.mul_add(panel_row[1], totals[1])];
+            let (mut at, end) = (piece * stride, piece * stride + length);
+            while at + STREAMS <= end {
+                for turn in 0..STREAMS {
+                    for line in 0..(width * size_of::<f32>()).div_ceil(CACHE_LINE_BYTES) {
+                        prefetch(ahead.wrapping_add(turn * stream * size_of::<f32>() + line * CACHE_LINE_BYTES));
                     }
+                    // SAFETY: each input was sliced above to reach the end of its last piece, and `run` sliced the
+                    // weights to hold a row in every stream for every round of these loops.
+                    unsafe { accumulate(&mut totals, &inputs, at + turn, weights.add(turn * stream)) };
                 }
+                (at, weights, ahead) = (at + STREAMS, weights.wrapping_add(width), ahead.wrapping_add(self.pace));
+            }
+            if at < end {
+                for turn in 0..end - at {
+                    // SAFETY: as above, for a last round that is not full.
+                    unsafe { accumulate(&mut totals, &inputs, at + turn, weights.add(turn * stream)) };
+                }
+                weights = weights.wrapping_add(width);
             }
         }
         self.ahead = ahead;
@@ -124,5 +129,24 @@ impl Block<'_> {
             }
         }
         others
+    }
+}
+
+/// # Safety
+/// Each input must be readable at `at`, and one row of a panel at `weights`.
+#[inline(always)]
+unsafe fn accumulate<V: Vector, const ROWS: usize>(
+    totals: &mut [[V; PANEL_VECTORS]; ROWS],
+    inputs: &[*const f32; ROWS],
+    at: usize,
+    weights: *const f32,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let row = [V::read(weights), V::read(weights.add(V::LANES))];
+        for (totals, input) in totals.iter_mut().zip(inputs) {
+            let value = V::splat(*input.add(at));
+            *totals = [value.mul_add(row[0], totals[0]), value.mul_add(row[1], totals[1])];
+        }
     }
 }

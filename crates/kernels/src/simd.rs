@@ -61,6 +61,9 @@ pub struct Isa(Level);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Level {
+    /// AVX-512's lane count without its instructions, so that any machine tests the code at that width.
+    #[cfg(test)]
+    Wide,
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2,
@@ -72,6 +75,8 @@ impl Isa {
     /// Slowest first.
     pub fn available() -> Vec<Self> {
         let levels = [
+            #[cfg(test)]
+            (Level::Wide, true),
             (Level::Portable, true),
             #[cfg(target_arch = "x86_64")]
             (Level::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
@@ -87,6 +92,8 @@ impl Isa {
 
     pub fn name(self) -> &'static str {
         match self.0 {
+            #[cfg(test)]
+            Level::Wide => "wide",
             Level::Portable => "portable",
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => "avx2",
@@ -110,7 +117,9 @@ impl Isa {
 
     pub(crate) fn run(self, kernel: impl Kernel) {
         match self.0 {
-            Level::Portable => kernel.run::<Portable>(),
+            #[cfg(test)]
+            Level::Wide => kernel.run::<Portable<MAX_LANES>>(),
+            Level::Portable => kernel.run::<Portable<4>>(),
             // SAFETY: `available` found the instruction set.
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => unsafe { x86::run_avx2(kernel) },
@@ -145,24 +154,24 @@ pub fn prefetch(address: *const u8) {
     let _ = address;
 }
 
-/// Four lanes, which the compiler maps to SSE or NEON.
+/// The compiler maps four lanes to SSE or NEON.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-struct Portable([f32; 4]);
+struct Portable<const N: usize>([f32; N]);
 
-impl Portable {
+impl<const N: usize> Portable<N> {
     #[inline(always)]
     fn lanes(lane: impl Fn(usize) -> f32) -> Self {
-        Self([lane(0), lane(1), lane(2), lane(3)])
+        Self(std::array::from_fn(lane))
     }
 }
 
-impl Vector for Portable {
-    const LANES: usize = 4;
+impl<const N: usize> Vector for Portable<N> {
+    const LANES: usize = N;
 
     #[inline(always)]
     fn splat(value: f32) -> Self {
-        Self([value; 4])
+        Self([value; N])
     }
     #[inline(always)]
     fn add(self, other: Self) -> Self {

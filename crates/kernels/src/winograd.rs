@@ -51,7 +51,7 @@ impl Winograd {
         [inputs, outputs]: [usize; 2],
         filter: &(dyn Fn(usize, &mut [f32]) + Sync),
     ) -> std::io::Result<Self> {
-        let weights = Packed::new(engine, outputs, POINTS * inputs, &|output, points| {
+        let weights = Packed::new(engine, outputs, [POINTS, inputs], &|output, points| {
             let mut taps = vec![0.0; 9 * inputs];
             filter(output, &mut taps);
             for input in 0..inputs {
@@ -95,12 +95,12 @@ impl Winograd {
                             plane: patch_plane,
                         });
                     }
-                    for (point, weights) in self.weights.panel(panel).chunks(channels * width).enumerate() {
+                    for point in 0..POINTS {
                         engine.isa.run(Product {
                             input: &patches[point * patch_plane..],
                             rows: &rows[..tiles.len()],
                             pieces: Pieces::one(channels),
-                            weights,
+                            weights: self.weights.at(panel, point),
                             sums: &mut sums[point * sum_plane..],
                             add: false,
                         });

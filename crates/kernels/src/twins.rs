@@ -3,9 +3,16 @@
 use candle_core::{D, DType, Device, Result, Tensor};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use rgbs_kernels::{Activation, Conv, ConvSpec, Engine, Extras, Isa, Method, Norm, Window};
+
+use crate::{Activation, Conv, ConvSpec, Engine, Extras, Isa, Norm, Window};
 
 const EPSILON: f64 = 1e-5;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    Direct,
+    Winograd,
+}
 
 /// Values spread evenly over -1 to 1.
 struct Random(u64);
@@ -165,7 +172,7 @@ fn check_conv(case: &Case, method: Method) -> Result<()> {
             engine,
             ConvSpec { inputs, outputs, window, weight: &weight, bias, norm, activation, usual_input },
         )?;
-        assert_eq!(conv.method(), method);
+        assert_eq!(conv.is_winograd(), method == Method::Winograd);
         conv.forward_with(&x, Extras { film: film.as_ref(), residual: residual.as_ref() })
     })
 }
@@ -212,7 +219,7 @@ proptest! {
     }
 
     #[test]
-    fn max_pool_matches(shape in images(1..40_usize), kernel in 1..4_usize, stride in 1..4_usize, seed: u64) {
+    fn max_pool_matches(shape in images(1..140_usize), kernel in 1..4_usize, stride in 1..4_usize, seed: u64) {
         let (x, padding) = (Random(seed).tensor(&shape)?, (kernel - 1) / 2);
         prop_assume!(shape[1].min(shape[2]) + 2 * padding >= kernel);
         // Repeating the edge adds no new maximum.
