@@ -11,9 +11,12 @@ pub struct Maps<'a> {
     pub channels: usize,
 }
 
+/// Gives the output's values and shape.
+type Body<'a> = &'a dyn Fn(Maps) -> Result<(Vec<f32>, Shape)>;
+
 /// Runs `kernel` on `input` as a Candle custom operation.
-pub fn apply(name: &'static str, input: &Tensor, kernel: &dyn Fn(Maps) -> Result<(Vec<f32>, Shape)>) -> Result<Tensor> {
-    struct Operation<'a>(&'static str, &'a dyn Fn(Maps) -> Result<(Vec<f32>, Shape)>);
+pub fn apply(name: &'static str, input: &Tensor, kernel: Body) -> Result<Tensor> {
+    struct Operation<'a>(&'static str, Body<'a>);
 
     impl CustomOp1 for Operation<'_> {
         fn name(&self) -> &'static str {
