@@ -1,0 +1,21 @@
+//! An FTDI adapter holds received bytes for up to its latency timer, which is 16 ms after every replug.
+
+use std::fs;
+use std::path::Path;
+
+pub(crate) const ADAPTERS: &str = "/sys/bus/usb-serial/devices";
+
+/// Sets the timer of `port` to 1 ms if it has one. Returns a warning if it stays longer.
+pub(crate) fn shorten(adapters: &Path, port: &Path) -> Option<String> {
+    let timer = adapters.join(port.canonicalize().ok()?.file_name()?).join("latency_timer");
+    let too_long = || fs::read_to_string(&timer).ok()?.trim().parse::<u32>().ok().filter(|&ms| ms > 1);
+    too_long()?;
+    // Only root may, unless a udev rule allows it. Reading it back tells.
+    let _ = fs::write(&timer, "1");
+    too_long().map(|ms| {
+        format!(
+            "the USB latency timer is {ms} ms, expected 1 ms, so readings come late; add the udev rule \
+             ACTION==\"add\", SUBSYSTEM==\"usb-serial\", DRIVER==\"ftdi_sio\", ATTR{{latency_timer}}=\"1\" and replug"
+        )
+    })
+}
