@@ -24,6 +24,9 @@ struct Cli {
 enum Command {
     /// Run a few episodes on a simulated rig
     Demo(commands::demo::Args),
+    /// Bring in a camera's calibration
+    #[command(subcommand)]
+    Calibrate(commands::calibrate::Command),
     /// Draw one saliency map from joints and forces
     Saliency(commands::saliency::Args),
     /// Run, time or import a checkpoint
@@ -39,6 +42,7 @@ fn main() -> miette::Result<()> {
     let Cli { json, command } = Cli::parse();
     match command {
         Command::Demo(args) => commands::demo::run(&args, json),
+        Command::Calibrate(command) => commands::calibrate::run(command, json),
         Command::Saliency(args) => commands::saliency::run(&args, json),
         Command::Policy(command) => commands::policy::run(command, json),
         Command::Export(args) => commands::export::run(&args, json),
