@@ -77,7 +77,7 @@ pub(crate) struct Bus {
 
 impl Bus {
     pub fn new(config: &Config) -> Self {
-        let timeout = Duration::from_millis(config.timeout_ms.into());
+        let timeout = Duration::from_secs_f64(config.timeout);
         Self { byte_time: Duration::from_secs(10) / config.baud, timeout, ..Self::default() }
     }
 
@@ -186,10 +186,11 @@ impl Bus {
 }
 
 /// A different order of the IDs for every `n`. The first is 0 to 15, and the others start as close to that as they can.
+/// All end with 15, so that the start of one reply cannot complete another that stopped short.
 fn nth_order(mut n: u64) -> [u8; HAND] {
     let mut order = std::array::from_fn(|id| id as u8);
-    for place in 0..HAND {
-        let choices = (HAND - place) as u64;
+    for place in 0..HAND - 1 {
+        let choices = (HAND - 1 - place) as u64;
         order[place..=place + (n % choices) as usize].rotate_right(1);
         n /= choices;
     }

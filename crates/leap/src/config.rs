@@ -26,9 +26,9 @@ pub struct Config {
     pub rate_hz: u32,
     #[serde(default = "default_baud")]
     pub baud: u32,
-    /// The hand is offline once a read has gone unanswered for this long, and so have all later ones.
-    #[serde(default = "default_timeout_ms")]
-    pub timeout_ms: u32,
+    /// The hand is offline once a read has gone unanswered for this many seconds, and so have all later ones.
+    #[serde(default = "default_timeout")]
+    pub timeout: f64,
 }
 
 fn default_rate_hz() -> u32 {
@@ -39,8 +39,8 @@ fn default_baud() -> u32 {
     4_000_000
 }
 
-fn default_timeout_ms() -> u32 {
-    100
+fn default_timeout() -> f64 {
+    0.1
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,7 +96,7 @@ pub enum ConfigError {
     #[error("the hand's `port` is empty, expected the path of its USB adapter; see /dev/serial/by-id")]
     NoPort,
     #[error("the hand's `{key}` is {found}, expected {expected}; correct it, or remove it to get the default")]
-    Value { key: &'static str, found: u32, expected: String },
+    Value { key: &'static str, found: f64, expected: String },
 }
 
 impl Config {
@@ -110,7 +110,7 @@ impl Config {
             gains: Gains::default(),
             rate_hz: default_rate_hz(),
             baud: default_baud(),
-            timeout_ms: default_timeout_ms(),
+            timeout: default_timeout(),
         }
     }
 
@@ -127,7 +127,11 @@ impl Config {
             return Err(ConfigError::NoPort);
         }
         if !BAUDS.contains(&self.baud) {
-            return Err(ConfigError::Value { key: "baud", found: self.baud, expected: format!("one of {BAUDS:?}") });
+            return Err(ConfigError::Value {
+                key: "baud",
+                found: self.baud.into(),
+                expected: format!("one of {BAUDS:?}"),
+            });
         }
         within("current_ma", self.current_cap_ma(), 1..=self.model.motor().max_current_ma)?;
         within("holding_current_ma", self.holding_cap_ma(), 1..=self.current_cap_ma())?;
@@ -135,13 +139,13 @@ impl Config {
         within("gains.i", self.gains.i, 0..=MAX_GAIN)?;
         within("gains.d", self.gains.d, 0..=MAX_GAIN)?;
         within("rate_hz", self.rate_hz, 50..=250)?;
-        within("timeout_ms", self.timeout_ms, 50..=5000)
+        within("timeout", self.timeout, 0.05..=5.0)
     }
 }
 
 fn within<T>(key: &'static str, found: T, range: RangeInclusive<T>) -> Result<(), ConfigError>
 where
-    T: Display + PartialOrd + Into<u32>,
+    T: Display + PartialOrd + Into<f64>,
 {
     if range.contains(&found) {
         return Ok(());

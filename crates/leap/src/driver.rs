@@ -50,6 +50,7 @@ pub struct Driver {
     cycle_due: Time,
     report_due: Time,
     is_chore_turn: bool,
+    was_asked_to_enable: bool,
 }
 
 impl Driver {
@@ -67,6 +68,7 @@ impl Driver {
             cycle_due: Time(0),
             report_due: Time(0),
             is_chore_turn: false,
+            was_asked_to_enable: false,
         })
     }
 
@@ -101,7 +103,7 @@ impl Driver {
         match (request, self.stage) {
             (Request::Enable, Stage::Observing) => {
                 self.bus.outdate();
-                self.taper = Taper::default();
+                (self.taper, self.was_asked_to_enable) = (Taper::default(), true);
                 self.enter(Stage::Enabling { since: now }, None);
             }
             (Request::Disable, Stage::Enabling { .. } | Stage::Enabled { .. }) => self.enter(Stage::Observing, None),
@@ -159,7 +161,7 @@ impl Driver {
                 self.bus.restart();
                 self.bus.fast = false;
             }
-            _ => self.search(now, why(Duration::from_millis(self.config.timeout_ms.into()) / 2, false)),
+            _ => self.search(now, why(Duration::from_secs_f64(self.config.timeout / 2.0), false)),
         }
     }
 
@@ -268,13 +270,11 @@ impl rgbs_serial::Driver for Driver {
         while let Some(request) = self.port.request() {
             self.obey(now, request);
         }
-        if now >= self.bus.free_at() {
-            while self.bus.expire(now) {
-                self.miss(now);
-            }
-            if std::mem::take(&mut self.is_chore_turn) {
-                self.chore(now, output);
-            }
+        while self.bus.expire(now) {
+            self.miss(now);
+        }
+        if now >= self.bus.free_at() && std::mem::take(&mut self.is_chore_turn) {
+            self.chore(now, output);
         }
         if now >= self.due() {
             self.cycle(now, output);
@@ -296,6 +296,12 @@ impl rgbs_serial::Driver for Driver {
 
     /// Nobody will watch the motors' heat from now on, so they keep their grip with less current.
     fn part(&self, output: &mut Vec<u8>) {
-        self.lower_current([Some(self.config.holding_cap_ma().into()); HAND], output);
+        let holding = self.config.holding_cap_ma().into();
+        if self.was_asked_to_enable {
+            // Caps may have been raised since they were last read.
+            codec::sync_write(output, GOAL_CURRENT.address, GOAL_CURRENT.size, (0..).zip([holding; HAND]));
+        } else {
+            self.lower_current([Some(holding); HAND], output);
+        }
     }
 }

@@ -135,9 +135,9 @@ pub(crate) fn silence(silent: &[usize], all_pinged: bool, config: &Config) -> St
     let who = match silent {
         [] => {
             return format!(
-                "the motors answer, but no read of all sixteen is complete within {} ms; check the cables, and that \
+                "the motors answer, but no read of all sixteen is complete within {} s; check the cables, and that \
                  no two motors share an ID",
-                config.timeout_ms
+                config.timeout
             );
         }
         _ if silent.len() == HAND => {

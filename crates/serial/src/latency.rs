@@ -19,3 +19,21 @@ pub(crate) fn shorten(adapters: &Path, port: &Path) -> Option<String> {
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_timer_is_found_through_a_link_and_shortened() {
+        let folder = tempfile::tempdir().unwrap();
+        let (adapters, link) = (folder.path(), folder.path().join("by-id"));
+        fs::create_dir(adapters.join("ttyUSB0")).unwrap();
+        std::os::unix::fs::symlink("ttyUSB0", &link).unwrap();
+        let timer = adapters.join("ttyUSB0/latency_timer");
+        assert_eq!((shorten(adapters, &link), timer.exists()), (None, false));
+        fs::write(&timer, "16\n").unwrap();
+        assert_eq!(shorten(adapters, &link), None);
+        assert_eq!(fs::read_to_string(&timer).unwrap(), "1");
+    }
+}

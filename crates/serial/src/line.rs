@@ -18,19 +18,32 @@ const QUEUE_FRAMES: usize = 1024;
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Cue<F> {
     /// Holds back the frames in both directions for this long, then delivers them at once.
-    Stall { ms: u32 },
+    Stall { seconds: f64 },
     /// Delays each of the device's frames.
-    Lag { ms: u32 },
+    Lag { seconds: f64 },
     /// Changes one byte in this fraction of the frames, in both directions.
-    Corrupt { fraction: f64, seed: u64 },
+    Corrupt {
+        fraction: f64,
+        #[serde(default)]
+        seed: u64,
+    },
     /// Drops this fraction of the frames, in both directions.
-    Lose { fraction: f64, seed: u64 },
+    Lose {
+        fraction: f64,
+        #[serde(default)]
+        seed: u64,
+    },
     /// Something goes wrong in the device itself.
     Fault(F),
     /// Pulls the USB cable.
     Vanish,
     /// Ends all of the above.
     Healthy,
+}
+
+/// A senseless span is none, and an endless one is a day.
+fn span(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds.clamp(0.0, 86_400.0)).unwrap_or_default()
 }
 
 /// Picks a seeded fraction of the frames.
@@ -107,8 +120,8 @@ impl<E: Emulator> Line<E> {
 
     pub fn cue(&mut self, cue: Cue<E::Fault>) {
         match cue {
-            Cue::Stall { ms } => self.harm.stall = Some(Duration::from_millis(ms.into())),
-            Cue::Lag { ms } => self.harm.lag = Duration::from_millis(ms.into()),
+            Cue::Stall { seconds } => self.harm.stall = Some(span(seconds)),
+            Cue::Lag { seconds } => self.harm.lag = span(seconds),
             Cue::Corrupt { fraction, seed } => self.harm.corrupt = Some(Chance::new(fraction, seed, 0)),
             Cue::Lose { fraction, seed } => self.harm.lose = Some(Chance::new(fraction, seed, 1)),
             Cue::Fault(fault) => self.emulator.raise(fault),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rgbs_core::{Plant, Time};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, QueueSelector};
@@ -102,7 +103,9 @@ impl Terminal {
         if bytes.is_empty() {
             return Ok(());
         }
-        if rustix::io::ioctl_fionread(&self.client_end)? == 0 {
+        // Unlike a count of the waiting bytes, this also sees those that the kernel has yet to pass on.
+        let mut unread = [PollFd::new(&self.client_end, PollFlags::IN)];
+        if rustix::io::retry_on_intr(|| poll(&mut unread, Some(&Timespec::default())))? == 0 {
             self.oldest_unread = now;
         } else if now - self.oldest_unread > BACKLOG_LIMIT {
             termios::tcflush(&self.client_end, QueueSelector::IFlush)?;

@@ -80,6 +80,11 @@ impl Connection {
             report_due: now,
         }
     }
+
+    /// An adapter with a long latency timer makes pauses of its own, anywhere, and those would rotate the rows.
+    fn has_true_pauses(&self) -> bool {
+        self.warning.is_none()
+    }
 }
 
 impl Driver {
@@ -113,6 +118,8 @@ impl Driver {
             }
             line.last_bytes.extend(input);
             line.last_bytes.drain(..line.last_bytes.len().saturating_sub(SHOWN_BYTES));
+        } else if !line.has_true_pauses() {
+            return frames;
         }
         let [low, high] = self.config.range();
         line.decoder.push(now, input, |frame| {
@@ -239,7 +246,11 @@ impl rgbs_serial::Driver for Driver {
     }
 
     fn due(&self) -> Time {
-        self.line.decoder.due().map_or(self.line.report_due, |due| due.min(self.line.report_due))
+        self.line
+            .decoder
+            .due()
+            .filter(|_| self.line.has_true_pauses())
+            .map_or(self.line.report_due, |due| due.min(self.line.report_due))
     }
 
     fn is_abandoned(&self) -> bool {

@@ -22,9 +22,9 @@ pub struct Text {
     pub lines: usize,
     /// The line that ends a frame, which may be empty. Without one, a blank line or a pause ends it.
     pub separator: Option<String>,
-    /// The shortest silence that counts as a pause.
-    #[serde(default = "default_pause_ms")]
-    pub pause_ms: u16,
+    /// The shortest silence that counts as a pause, in seconds.
+    #[serde(default = "default_pause")]
+    pub pause: f64,
     /// What every line of numbers starts with.
     #[serde(default)]
     pub prefix: String,
@@ -41,28 +41,22 @@ fn one() -> usize {
 }
 
 /// Over twice what a short line takes at 115200 baud.
-fn default_pause_ms() -> u16 {
-    4
+fn default_pause() -> f64 {
+    0.004
 }
 
 impl Text {
     /// With every default.
     pub fn new(lines: usize, values: usize) -> Self {
-        Self {
-            values,
-            lines,
-            separator: None,
-            pause_ms: default_pause_ms(),
-            prefix: String::new(),
-            skip: 0,
-            integers: false,
-        }
+        Self { values, lines, separator: None, pause: default_pause(), prefix: String::new(), skip: 0, integers: false }
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let columns = self.values.saturating_add(self.skip);
         ConfigError::unless(self.lines > 0, "text.lines", self.lines, || "at least 1".into())?;
-        ConfigError::unless(self.pause_ms > 0, "text.pause_ms", self.pause_ms, || "at least 1".into())?;
+        ConfigError::unless((0.001..=0.05).contains(&self.pause), "text.pause", self.pause, || {
+            "0.001 to 0.05 s".into()
+        })?;
         ConfigError::unless(columns <= MAX_COLUMNS, "text.values", self.values, || {
             format!("at most {MAX_COLUMNS}, skipped columns included")
         })?;
@@ -140,7 +134,7 @@ impl TextDecoder {
     /// A pause in the middle of a line is the adapter's, not the board's.
     pub fn due(&self) -> Option<Time> {
         let is_open = self.group.rows > 0 && self.line.is_empty() && self.text.separator.is_none();
-        is_open.then(|| self.last_byte + Duration::from_millis(self.text.pause_ms.into()))
+        is_open.then(|| self.last_byte + Duration::from_secs_f64(self.text.pause))
     }
 
     pub fn push(&mut self, now: Time, bytes: &[u8], found: &mut impl FnMut(Frame)) {
@@ -186,7 +180,7 @@ impl TextDecoder {
         }
         let is_whole = rows.is_multiple_of(self.text.lines);
         // Good rows that fall short may mean a pause inside a frame. A second one would then give rotated rows.
-        self.group.is_adrift = by_pause && !is_whole && !is_malformed;
+        self.group.is_adrift = by_pause && rows < self.text.lines && !is_malformed;
         let is_good = is_whole && !is_malformed && !is_adrift;
         found(is_good.then_some(Stamped { time: self.last_row, value: &self.counts }));
     }

@@ -1,0 +1,6 @@
+mod codec;
+mod driver;
+mod faults;
+mod rig;
+mod sdk;
+mod terminal;
