@@ -111,11 +111,9 @@ impl Driver {
             self.session = Some(Session::open(&self.config, &self.limits, self.owes_stop, self.now, wire));
         }
         while let Some(request) = self.port.request() {
-            if matches!(request, Request::Enable | Request::Clear) {
-                self.dropped = None;
-            }
-            if let Some(session) = &mut self.session {
+            if let Some(session) = self.session.as_mut().filter(|session| session.phase() != Phase::Offline) {
                 session.request(request, self.now, wire);
+                self.dropped.take_if(|_| matches!(request, Request::Enable | Request::Clear));
             }
         }
         if let Some(session) = &mut self.session

@@ -207,8 +207,9 @@ impl Session {
             Command::MeasuredJoints if self.is_explained(reply) => {
                 self.sensing.accept(sent.at.clock + (now.clock - sent.at.clock) / 2, reply.joints());
             }
-            // Only a later report can confirm the mode.
+            // Only a later report can confirm these.
             Command::Ready => self.sensing.condition = None,
+            Command::SetPayload(_) => self.sensing.status = None,
             Command::Stop if self.readiness == Readiness::Stopping => self.readiness = Readiness::Safe,
             _ => {}
         }
@@ -270,7 +271,7 @@ impl Session {
                     Ok(())
                 }
                 // The feeds' own timeouts bound this.
-                Step::AwaitReports if !self.has_reports() => break,
+                Step::AwaitReports | Step::AwaitSettings if !self.has_reports() => break,
                 Step::AwaitReports => Ok(()),
                 Step::AwaitNoError => self.check_error(),
                 Step::AwaitMode(mode) => self.check_mode(mode),

@@ -38,3 +38,18 @@ impl Stamps {
         nanoseconds.try_into().ok().filter(|_| Some(microseconds) <= self.newest).map(Time)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_controller_clock_does_not_make_reports_look_old() {
+        let mut stamps = Stamps::default();
+        for report in 0..100_000 {
+            let (microseconds, arrival) = (3996 * report, Time(4_000_000 * report));
+            stamps.fit(microseconds, arrival, true);
+            assert!((arrival - stamps.stamp(microseconds).unwrap()).as_micros() < 50);
+        }
+    }
+}

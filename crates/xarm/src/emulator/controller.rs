@@ -153,6 +153,8 @@ impl Controller {
         if request.protocol == HEARTBEAT_PROTOCOL {
             return None;
         }
+        // A payload is queued, so the stop that it causes comes after its reply.
+        let is_queued = request.register == register::SET_PAYLOAD && self.is_ready();
         let parameters = if self.quirks.ignored == Some(request.register) {
             Some(vec![])
         } else {
@@ -162,7 +164,7 @@ impl Controller {
         let bits = [
             (self.error != 0, status::ERROR),
             (self.warning != 0, status::WARNING),
-            (!self.is_ready(), status::NOT_READY),
+            (!self.is_ready() && !is_queued, status::NOT_READY),
             (parameters.is_none(), status::INVALID),
         ];
         let status = bits.into_iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum();
@@ -265,6 +267,27 @@ impl Controller {
         } else {
             self.servo.aim(self.now, &from, &target);
             (self.target, self.targets) = (Some(target), self.targets + 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::codec::{Channel, Frame, StatusReport};
+
+    #[test]
+    fn any_request_is_answered_and_leaves_the_reports_readable() {
+        let (mut controller, mut random) = (Controller::new(Firmware::Current), rand_pcg::Pcg32::seed_from_u64(6));
+        for id in 0..50_000 {
+            let (length, most) = ([0, 1, 2, 4, 16, 40, 56][random.random_range(0..7)], [8, 255][usize::from(id % 2)]);
+            let body = (0..length).map(|_| random.random_range(0..=most)).collect();
+            let request = Message { id, protocol: 2, register: random.random_range(0..64), body };
+            let reply = controller.answer(request.clone()).unwrap();
+            assert_eq!((reply.id, reply.register), (id, request.register));
+            assert!(StatusReport::parse(&controller.report(Channel::Status)).is_some(), "after {request:?}");
         }
     }
 }
