@@ -27,7 +27,7 @@ use worker::Library;
 pub enum Error {
     #[error(
         "this build of rgbs cannot use RealSense cameras; install librealsense 2.56 and build with \
-         `cargo build --release --features realsense` (docs/devices/realsense.md)"
+         `--features realsense`, as docs/devices/realsense.md shows"
     )]
     NotBuilt,
     #[error("`{key}` is {found}, expected {expected}")]

@@ -16,10 +16,16 @@ pub fn text(text: &str) -> Result<Matrix> {
     let call = text.contains("([");
     for (index, line) in text.lines().enumerate() {
         let line = line.split('#').next().unwrap_or_default().trim();
+        // Where spaces or semicolons part the numbers, a spreadsheet's commas are decimal.
+        let parted = line.trim_end_matches(';').contains([';', ' ', '\t']);
+        let decimal = parted && !line.contains(['.', '[', ']']) && !line.contains(", ") && !line.contains(",\t");
+        let line = &if decimal { line.replace(',', ".") } else { line.into() };
         // A name may stand on a line of its own, and `tensor(` or the like before the first bracket.
-        let named =
-            rows.is_empty() && line.starts_with(char::is_alphabetic) && (label.is_empty() || line.contains("(["));
-        let start = if named { line.find('[').unwrap_or(line.len()) } else { 0 };
+        let before = line.split('[').next().unwrap_or_default();
+        let name =
+            before.starts_with(char::is_alphabetic) && words(before).filter(|w| number(w, "").is_ok()).count() < 2;
+        let named = name && rows.is_empty() && (label.is_empty() || line.contains("(["));
+        let start = if named { before.len() } else { 0 };
         if call && depth == 0 && !rows.is_empty() && !line.contains('[') {
             // The rest of the call, such as `dtype=float32)`.
             continue;
@@ -28,19 +34,22 @@ pub fn text(text: &str) -> Result<Matrix> {
         let end = line.rfind(']').filter(|end| *end >= start).unwrap_or(line.len());
         label += &line[..start];
         for row in line[start..end].split(']') {
-            let words = row.split(|c: char| c.is_whitespace() || "[,;\"".contains(c)).filter(|word| !word.is_empty());
             let place = format!("line {}", index + 1);
-            let row = words.map(|word| number(word, &place)).collect::<Result<Vec<_>>>()?;
+            let row = words(row).map(|word| number(word, &place)).collect::<Result<Vec<_>>>()?;
             rows.extend((!row.is_empty()).then_some(row));
         }
     }
     let columns = rows.first().map_or(0, Vec::len);
     if let Some(odd) = rows.iter().position(|row| row.len() != columns) {
         let (row, found) = (odd + 1, rows[odd].len());
-        return refuse!("row {row} has {found} numbers and row 1 has {columns}, expected a matrix with decimal points");
+        return refuse!("row {row} has {found} numbers and row 1 has {columns}, expected rows of one length");
     }
     check_shape(&[rows.len() as u64, columns as u64])?;
     Ok(Matrix { label, numbers: rows.concat() })
+}
+
+fn words(row: &str) -> impl Iterator<Item = &str> {
+    row.split(|c: char| c.is_whitespace() || "[,;\"".contains(c)).filter(|word| !word.is_empty())
 }
 
 pub fn npy(bytes: &[u8]) -> Result<Matrix> {
@@ -81,7 +90,7 @@ fn check_shape(shape: &[u64]) -> Result<()> {
         [] | [0, 0] => refuse!("it holds no matrix, expected a 3x3 camera matrix or a 4x4 pose"),
         _ => {
             let shape = shape.iter().map(u64::to_string).collect::<Vec<_>>().join("x");
-            refuse!("its matrix is {shape}, expected a 3x3 camera matrix or a 4x4 pose, with decimal points")
+            refuse!("its matrix is {shape}, expected a 3x3 camera matrix or a 4x4 pose")
         }
     }
 }

@@ -64,6 +64,8 @@ pub fn import(name: &str, bytes: &[u8], options: &Options) -> Result<Imported> {
         );
     }
     let text = encoding_rs::UTF_8.decode(bytes).0;
+    // What comes along when a result is copied from a terminal or a web page.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ").replace('\u{2212}', "-");
     let start = text.trim_start();
     if start.starts_with('<') {
         return tools::document(name, &tree::xml(start)?, options);

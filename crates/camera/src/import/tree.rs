@@ -51,6 +51,7 @@ impl Node {
     /// Row by row, from a list, a list of rows or `{rows, cols, data}`. `key` is for the message.
     pub fn numbers(&self, key: &str) -> Result<Vec<f64>> {
         match self {
+            Self::Text(text) if text == "~" => refuse!("`{key}` is empty, expected numbers"),
             Self::Text(text) => text.split_whitespace().map(|word| number(word, &format!("`{key}`"))).collect(),
             Self::List(items) => Ok(items.iter().map(|item| item.numbers(key)).collect::<Result<Vec<_>>>()?.concat()),
             Self::Map(_) => {

@@ -113,6 +113,20 @@ fn files_read_the_same_as_windows_saves_them() {
     }
 }
 
+#[test]
+fn a_matrix_reads_the_same_however_its_numbers_are_parted() {
+    let spellings = [
+        "610,5;0;320\n0;611;240,25\n0;0;1",
+        "610,5\t0\t320\r0\t611\t240,25\r0\t0\t1",
+        "610.5,0,320\n0,611,240.25\n0,0,1",
+        "[610.5, 0, 320;\n 0, 611, 240.25;\n 0, 0, 1]",
+        "K of camera 1\n610.5\u{a0}\u{2212}0 320\n0 611 240.25\n0 0 1",
+    ];
+    for text in spellings {
+        assert_eq!(plain("K.txt", text), plain("K.txt", "610.5 0 320\n0 611 240.25\n0 0 1"), "{text}");
+    }
+}
+
 fn samples() -> impl Strategy<Value = Vec<u8>> {
     let texts = [ROS, OPENCV, OPENCV_XML, KALIBR, WRIST, FIXED, K].map(|text| text.as_bytes().to_vec());
     prop::sample::select([&texts[..], &[npy(&fixed_camera())]].concat())

@@ -30,6 +30,22 @@ fn an_inverted_transform_is_refused_until_its_direction_is_stated() {
     assert_eq!(notes(Direction::MountFromCamera), ["`--direction` overrides what the file says"]);
 }
 
+/// docs/calibration.md quotes these counts.
+#[test]
+fn inverted_cameras_around_the_table_are_refused_or_noted() {
+    let (mut refused, mut noted, mut silent) = (0, 0, 0);
+    for (step, height) in (0..72).flat_map(|step| [0.3, 0.6, 0.9].map(|height| (step, height))) {
+        let (sin, cos) = f64::from(step * 5).to_radians().sin_cos();
+        let camera = looking([0.4 + 0.9 * cos, 0.9 * sin, height], [0.4, 0.0, 0.1]);
+        match read("Tc_c2b.txt", &savetxt(&camera.inverse()), Options::default()) {
+            Err(message) if message.contains("looks inverted") => refused += 1,
+            Ok(imported) if !imported.notes.is_empty() => noted += 1,
+            _ => silent += 1,
+        }
+    }
+    assert_eq!((refused, noted, silent), (205, 11, 0));
+}
+
 #[test]
 fn a_wrong_unit_is_named() {
     let mut camera = fixed_camera();
@@ -69,6 +85,7 @@ fn other_lens_models_are_refused_by_name() {
 
 #[test]
 fn broken_files_say_what_is_wrong() {
+    named("K.txt", &K.replace("1380", "NaN"), "line 1 has \"NaN\"");
     named("K.txt", "", "holds no matrix");
     named("K.txt", "1380 0 0\n0 1377 0\n965 544 1", "transposed");
     named("K.txt", &K.replace("1380 0", "1380 9"), "skew");
