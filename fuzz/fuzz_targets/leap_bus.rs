@@ -6,7 +6,6 @@ use std::time::Duration;
 use rgbs_core::*;
 use rgbs_leap::codec::{self, Decoder, MAX_LENGTH, Packet};
 use rgbs_leap::{Config, Driver, Emulator, Model, Start};
-use rgbs_safety::Limits;
 use rgbs_serial::{Driver as _, Emulator as _};
 
 struct Still;
@@ -30,7 +29,7 @@ impl Plant for Still {
 // Each piece goes on the wire as it is, or inside packets with the right CRC, which a fuzzer would not find.
 libfuzzer_sys::fuzz_target!(|pieces: Vec<(u8, u8, u8, &[u8])>| {
     let rates = RateLimits { speed: 1.0, acceleration: 10.0, jerk: 500.0 };
-    let limits = Limits::new([-2.0; JOINTS], [2.0; JOINTS], MotionLimits { arm: rates, hand: rates }).unwrap();
+    let limits = rgbs_safety::testing::limits(-2.0, 2.0, MotionLimits { arm: rates, hand: rates });
     let (config, (mut device, port)) = (Config::new("hand", Model::Full), device::link());
     let (mut driver, mut emulator) =
         (Driver::new(&config, &limits, port).unwrap(), Emulator::new(&config, Start::PoweredUp));

@@ -3,20 +3,20 @@
 //! The control thread's end never locks, allocates or blocks. The same link serves a driver on its own thread
 //! and one stepped on a simulated clock.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Stamped;
+use crate::{Stamped, Time};
 
 /// A second of samples from the fastest device.
 const SAMPLE_QUEUE: usize = 256;
 const REQUEST_QUEUE: usize = 8;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// Not connected, or not yet delivering samples. The driver keeps trying.
@@ -30,7 +30,7 @@ pub enum Phase {
     Faulted,
 }
 
-/// Only an operator's command leads to one of these. A driver forgets them when it loses its connection.
+/// A driver forgets these when it loses its connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
     /// From `Observing`, get ready to follow commands, without moving.
@@ -39,12 +39,16 @@ pub enum Request {
     Disable,
     /// From `Faulted` back to `Observing`.
     Clear,
+    /// The hand follows goals until `Disable`, whatever fault it has, with whichever motors have their torque on.
+    LetGo,
+    /// The grip is failing: lower no hot motor's current any further.
+    KeepGrip,
     /// Take the present touch readings as zero.
     Tare,
 }
 
 /// How a device is doing, for people to read.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     /// Model, firmware and the like.
     pub identity: String,
@@ -58,29 +62,58 @@ pub struct Report {
 
 /// Reads a device's condition from any thread.
 #[derive(Clone, Debug, Default)]
-pub struct Monitor {
-    phase: Arc<AtomicU8>,
-    report: Arc<Mutex<Report>>,
+pub struct Monitor(Arc<Condition>);
+
+#[derive(Debug, Default)]
+struct Condition {
+    phase: AtomicU8,
+    samples: AtomicU64,
+    newest: AtomicU64,
+    unanswered: AtomicU32,
+    report: Mutex<Report>,
 }
 
 impl Monitor {
     pub fn phase(&self) -> Phase {
-        [Phase::Offline, Phase::Observing, Phase::Enabled, Phase::Faulted][self.phase.load(Ordering::Acquire) as usize]
+        [Phase::Offline, Phase::Observing, Phase::Enabled, Phase::Faulted]
+            [self.0.phase.load(Ordering::Acquire) as usize]
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.0.samples.load(Ordering::Acquire)
+    }
+
+    /// The time of the newest sample.
+    pub fn newest(&self) -> Option<Time> {
+        (self.samples() > 0).then(|| Time(self.0.newest.load(Ordering::Relaxed)))
+    }
+
+    /// Commands that were sent and have had no reply.
+    pub fn unanswered(&self) -> u32 {
+        self.0.unanswered.load(Ordering::Relaxed)
     }
 
     /// Takes a lock, so not for the control thread.
     pub fn report(&self) -> Report {
-        self.report.lock().expect("no holder of this lock panics").clone()
+        self.0.report.lock().expect("no holder of this lock panics").clone()
     }
 
-    /// For the driver.
+    /// For the driver, as are those below.
     pub fn set_phase(&self, phase: Phase) {
-        self.phase.store(phase as u8, Ordering::Release);
+        self.0.phase.store(phase as u8, Ordering::Release);
     }
 
-    /// For the driver.
+    pub fn count_sample(&self, time: Time) {
+        self.0.newest.store(time.0, Ordering::Relaxed);
+        self.0.samples.fetch_add(1, Ordering::Release);
+    }
+
+    pub fn set_unanswered(&self, commands: u32) {
+        self.0.unanswered.store(commands, Ordering::Relaxed);
+    }
+
     pub fn update(&self, change: impl FnOnce(&mut Report)) {
-        change(&mut self.report.lock().expect("no holder of this lock panics"));
+        change(&mut self.0.report.lock().expect("no holder of this lock panics"));
     }
 }
 
@@ -142,7 +175,9 @@ impl<S, C: Copy + Send> Device<S, C> {
 impl<S, C: Copy + Send> Port<S, C> {
     /// Drops the sample if nobody has been taking them.
     pub fn publish(&mut self, sample: Stamped<S>) {
+        let time = sample.time;
         let _ = self.samples.push(sample);
+        self.monitor.count_sample(time);
     }
 
     /// The newest command, once.

@@ -81,13 +81,17 @@ impl Chunk {
     pub fn rows(&self) -> &[Joints] {
         &self.rows[..self.len]
     }
+
+    pub fn rows_mut(&mut self) -> &mut [Joints] {
+        &mut self.rows[..self.len]
+    }
 }
 
 /// What one control tick did.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tick {
     pub time: Time,
-    /// The target for this time, after the position and speed limits and before smoothing.
+    /// The target for this time, after the position, speed, table and grip limits and before smoothing.
     pub requested: Joints,
     pub sent: Joints,
     pub measured: Joints,

@@ -6,8 +6,9 @@ use std::sync::atomic::{
     AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
 };
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 /// The control period: 250 Hz is the most that the xArm takes in servo mode.
@@ -66,7 +67,7 @@ pub struct Clock(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    origin: Instant,
+    origin: u64,
     slip: AtomicU64,
     limit: AtomicU64,
 }
@@ -74,7 +75,7 @@ struct Shared {
 impl Clock {
     /// Starts at zero and follows the host's monotonic clock.
     pub fn start() -> Self {
-        Self(Arc::new(Shared { origin: Instant::now(), slip: AtomicU64::new(0), limit: AtomicU64::new(u64::MAX) }))
+        Self(Arc::new(Shared { origin: host(), slip: AtomicU64::new(0), limit: AtomicU64::new(u64::MAX) }))
     }
 
     pub fn now(&self) -> Time {
@@ -106,6 +107,12 @@ impl Clock {
 
     fn unheld(&self) -> u64 {
         let slip = self.0.slip.load(Relaxed);
-        (self.0.origin.elapsed().as_nanos() as u64).saturating_sub(slip)
+        (host() - self.0.origin).saturating_sub(slip)
     }
+}
+
+/// Unlike `Instant`, this counts the time that the machine spends suspended, so a suspension shows as a gap.
+fn host() -> u64 {
+    let now = clock_gettime(ClockId::Boottime);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -34,6 +34,8 @@ enum Stage {
     },
     Enabled {
         goals: Option<[i32; HAND]>,
+        /// Only to open the hand, which no fault may prevent.
+        letting_go: bool,
     },
     Faulted,
 }
@@ -107,6 +109,11 @@ impl Driver {
                 self.enter(Stage::Enabling { since: now }, None);
             }
             (Request::Disable, Stage::Enabling { .. } | Stage::Enabled { .. }) => self.enter(Stage::Observing, None),
+            (Request::LetGo, Stage::Observing | Stage::Faulted) => {
+                let fault = self.port.monitor.report().fault;
+                self.enter(Stage::Enabled { goals: None, letting_go: true }, fault);
+            }
+            (Request::KeepGrip, _) => self.taper.stop(),
             (Request::Clear, Stage::Faulted) => {
                 self.reboots = (0..HAND).filter(|&motor| health::has_shut_down(&self.bus.tables[motor])).collect();
                 if self.reboots.is_empty() {
@@ -139,7 +146,7 @@ impl Driver {
                 self.port.monitor.update(|report| report.identity = identity);
                 self.enter(if fault.is_some() { Stage::Faulted } else { Stage::Observing }, fault);
             }
-            Stage::Observing | Stage::Enabling { .. } | Stage::Enabled { .. } => {
+            Stage::Observing | Stage::Enabling { .. } | Stage::Enabled { letting_go: false, .. } => {
                 if let Some(why) = health::fault(tables, is_enabled) {
                     self.enter(Stage::Faulted, Some(why));
                 }
@@ -168,7 +175,7 @@ impl Driver {
     fn cycle(&mut self, now: Time, out: &mut Vec<u8>) {
         let period = Duration::from_secs(1) / self.config.rate_hz;
         self.cycle_due = if now - self.cycle_due < period / 2 { self.cycle_due + period } else { now + period };
-        if let Stage::Enabled { goals } = &mut self.stage {
+        if let Stage::Enabled { goals, .. } = &mut self.stage {
             // Unchanged goals are written again, in case the last write was lost.
             *goals = self.port.command().map(|command| command.hand().map(ticks)).or(*goals);
             let values = (0..).zip(goals.iter().flatten().copied());
@@ -215,7 +222,7 @@ impl Driver {
                 return self.enter(Stage::Faulted, fault);
             }
             if writes.is_empty() {
-                return self.enter(Stage::Enabled { goals: None }, None);
+                return self.enter(Stage::Enabled { goals: None, letting_go: false }, None);
             }
             enable::send(&writes, out);
             self.bus.outdate();

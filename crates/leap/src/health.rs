@@ -114,16 +114,23 @@ pub(crate) fn warnings(tables: &[Table; HAND], config: &Config, is_enabled: bool
 #[derive(Default)]
 pub(crate) struct Taper {
     since: [Option<Time>; HAND],
+    stopped: bool,
 }
 
 impl Taper {
+    pub fn stop(&mut self) {
+        self.stopped = true;
+    }
+
     /// The cap that each motor should have by now.
     pub fn caps(&mut self, now: Time, tables: &[Table; HAND], config: &Config) -> [Option<i32>; HAND] {
         let (cap, holding) = (f64::from(config.current_cap_ma()), f64::from(config.holding_cap_ma()));
         std::array::from_fn(|motor| {
             let since = &mut self.since[motor];
             *since = since.or((tables[motor].get(TEMPERATURE) >= HOT_CELSIUS).then_some(now));
-            since.map(|since| (cap + (holding - cap) * (now - since).div_duration_f64(TAPER).min(1.0)) as i32)
+            since
+                .filter(|_| !self.stopped)
+                .map(|since| (cap + (holding - cap) * (now - since).div_duration_f64(TAPER).min(1.0)) as i32)
         })
     }
 }

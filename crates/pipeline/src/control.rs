@@ -1,160 +1,316 @@
 //! The control tick: read the devices, decide the state, schedule, guard, command.
 //! It never allocates, locks, logs or blocks.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rgbs_core::device::{Phase, Request};
-use rgbs_core::{Chunk, TICK, Tick, Time};
-use rgbs_safety::{Guard, Limits};
+use rgbs_core::{ARM, JOINTS, Joints, TICK, Tick, Time, split};
+use rgbs_safety::{CheckedCommand, Fault, Grip, Mode, Reaction, Supervisor};
 
-use crate::operator::ControlLinks;
+use crate::infer::Plan;
+use crate::motors::Motors;
+use crate::observe::Run;
+use crate::operator::Links;
 use crate::schedule::Schedule;
 use crate::sensors::Sensors;
-use crate::{Fault, Order, Run, State, Status};
+use crate::skin::Skin;
+use crate::timing::Timer;
+use crate::{Counts, Rules, Stage, Start, State, Status};
 
-/// The xArm's SDK allows five seconds for enabling alone.
-const ENABLE_LIMIT: Duration = Duration::from_secs(8);
-/// A run resumes by itself only if its data comes back this soon.
-const PAUSE_LIMIT: Duration = Duration::from_millis(500);
-/// Counted from when the next plan was due.
+const LATE_TICK: Duration = Duration::from_millis(20);
+const SUSPENDED: Duration = Duration::from_millis(100);
 const PLAN_LIMIT: Duration = Duration::from_secs(1);
+/// For the arm's joints and the hand's, in rad/s.
+const HOME_SPEEDS: [f64; 2] = [0.3, 1.0];
+const RELEASE_SPEEDS: [f64; 2] = [0.3, 0.5];
+/// How far one release straightens each motor that curls a finger.
+const RELEASE_RAD: f64 = 0.6;
+const CURLING_MOTORS: [usize; 11] = [1, 2, 3, 5, 6, 7, 9, 10, 11, 14, 15];
 
 #[derive(Clone, Copy)]
-enum Mode {
-    Idle,
-    Enabling { since: Time },
-    Ready,
-    Running { run: Run, plan_due: Time },
-    Paused { seed: u64, since: Time },
-    Faulted(Fault),
+pub(crate) enum Activity {
+    Policy { start: Start, ends: Time },
+    Home { goal: Joints },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Release {
+    No,
+    /// For the robot to rest and the hand to be enabled.
+    Waiting,
+    Opening,
+}
+
+pub(crate) struct Channels {
+    pub plans: triple_buffer::Output<Option<Plan>>,
+    pub run: triple_buffer::Input<Option<Run>>,
+    pub operator: Links,
+    pub timer: Timer,
 }
 
 pub struct Control {
-    sensors: Sensors,
-    limits: Limits,
+    pub(crate) sensors: Sensors,
+    pub(crate) motors: Motors,
+    pub(crate) supervisor: Supervisor,
+    pub(crate) rules: Option<Rules>,
+    /// What it does while running or paused.
+    pub(crate) activity: Option<Activity>,
+    pub(crate) release: Release,
+    pub(crate) completed: bool,
+    pub(crate) shutting_down: bool,
     schedule: Schedule,
-    /// There is one only while the devices follow commands.
-    guard: Option<Guard>,
-    mode: Mode,
-    runs: u64,
-    due: Time,
-    chunks: triple_buffer::Output<Option<Chunk>>,
-    run: triple_buffer::Input<Option<Run>>,
-    links: ControlLinks,
+    grip: Grip,
+    skin: Skin,
+    run: u64,
+    planned: Time,
+    due: Option<Time>,
+    answered: u64,
+    counts: Counts,
+    channels: Channels,
 }
 
 impl Control {
-    pub(crate) fn new(
-        sensors: Sensors,
-        limits: Limits,
-        chunks: triple_buffer::Output<Option<Chunk>>,
-        run: triple_buffer::Input<Option<Run>>,
-        links: ControlLinks,
-    ) -> Self {
-        let schedule = Schedule::new(limits);
-        Self { sensors, limits, schedule, guard: None, mode: Mode::Idle, runs: 0, due: Time(0), chunks, run, links }
+    pub(crate) fn new(sensors: Sensors, motors: Motors, grip: Grip, skin: Skin, channels: Channels) -> Self {
+        Self {
+            sensors,
+            motors,
+            supervisor: Supervisor::default(),
+            rules: None,
+            activity: None,
+            release: Release::No,
+            completed: false,
+            shutting_down: false,
+            schedule: Schedule::default(),
+            grip,
+            skin,
+            run: 0,
+            planned: Time(0),
+            due: None,
+            answered: 0,
+            counts: Counts::default(),
+            channels,
+        }
     }
 
     /// When the next tick should run.
     pub fn due(&self) -> Time {
-        self.due
+        self.due.unwrap_or_default()
     }
 
     pub fn step(&mut self, now: Time) {
+        let (began, late) = (Instant::now(), now - self.due.unwrap_or(now));
         // A late tick makes one ordinary step. Catching up would send a burst, which the arm takes as a jump.
-        self.due = if now - self.due < TICK / 2 { self.due + TICK } else { now + TICK };
-        self.sensors.read();
-        while let Ok(order) = self.links.orders.pop() {
-            self.obey(order, now);
+        self.due = Some(if late < TICK / 2 { now - late + TICK } else { now + TICK });
+        self.counts.ticks += 1;
+        self.counts.skipped_ticks += late.div_duration_f64(TICK) as u64;
+
+        self.detect(now, late);
+        while let Ok((ticket, order)) = self.channels.operator.orders.pop() {
+            let answer = self.obey(order, now);
+            let _ = self.channels.operator.answers.push((ticket, answer));
+            self.answered = ticket.0;
         }
-        self.mode = self.next_mode(now).unwrap_or_else(Mode::Faulted);
+        self.progress(now);
         self.drive(now);
         self.publish(now);
+        self.channels.timer.record(Stage::Lateness, late);
+        self.channels.timer.record(Stage::Control, began.elapsed());
     }
 
-    fn obey(&mut self, order: Order, now: Time) {
-        match (order, self.mode) {
-            (Order::Enable, Mode::Idle) if self.sensors.stale(now).is_none() => {
-                self.sensors.request(Request::Enable);
-                self.mode = Mode::Enabling { since: now };
+    fn detect(&mut self, now: Time, late: Duration) {
+        if late > LATE_TICK * self.sensors.slack && self.motors.any_is_on() {
+            let suspended = late + TICK > SUSPENDED * self.sensors.slack;
+            self.motors.freeze(0..JOINTS);
+            if self.release != Release::No {
+                self.stop();
             }
-            (Order::Start { seed }, Mode::Ready) => self.mode = self.start(seed, now).unwrap_or(Mode::Ready),
-            (Order::Stop, Mode::Running { .. } | Mode::Paused { .. }) => self.mode = Mode::Ready,
+            self.raise(
+                now,
+                if suspended { Fault::Suspended { gap: late + TICK } } else { Fault::TickLate { by: late } },
+            );
+        }
+        let unreadable = self.sensors.read().filter(|_| self.motors.any_is_on());
+        let [arm, hand] = self.motors.watch(now, &mut self.sensors);
+        let stale = self.activity.and_then(|_| self.sensors.any_stale(now));
+        for fault in [arm, hand, unreadable, stale].into_iter().flatten() {
+            self.raise(now, fault);
+        }
+        self.skin.update(now, &self.sensors.forces());
+        let hand = &mut self.sensors.hand.device;
+        if self.skin.is_slipping(hand.monitor.phase() == Phase::Faulted) {
+            hand.request(Request::KeepGrip);
+        }
+    }
+
+    fn raise(&mut self, now: Time, fault: Fault) {
+        let before = self.supervisor.mode();
+        self.supervisor.raise(now, fault);
+        self.counts.pauses += u64::from(before == Mode::Running && self.supervisor.mode() == Mode::Paused);
+        if fault.reaction() == Reaction::Halt {
+            self.motors.halt_arm(&mut self.sensors);
+        }
+    }
+
+    /// Moves whatever was asked for on to its next step, or to its end.
+    fn progress(&mut self, now: Time) {
+        let at_rest = self.motors.guard.is_at_rest();
+        if at_rest && self.supervisor.resume(now) {
+            self.plan_afresh(now);
+        }
+        match (self.supervisor.mode(), self.activity) {
+            (Mode::Running | Mode::Paused, Some(Activity::Policy { ends, .. })) if now >= ends => {
+                self.supervisor.stop()
+            }
+            (Mode::Running, Some(Activity::Policy { .. })) => {
+                self.follow_policy(now).unwrap_or_else(|fault| self.raise(now, fault))
+            }
+            (Mode::Running, Some(Activity::Home { .. })) if self.schedule.has_arrived(&self.motors.guard) => {
+                self.arrive_home()
+            }
             _ => {}
         }
-    }
-
-    /// A run starts only from rest, and with every device's data fresh.
-    fn start(&mut self, seed: u64, now: Time) -> Option<Mode> {
-        let guard = self.guard.as_ref().filter(|guard| guard.is_at_rest() && self.sensors.stale(now).is_none())?;
-        self.schedule.restart(now, &guard.stopping_point(), guard.lag());
-        self.runs += 1;
-        Some(Mode::Running { run: Run { number: self.runs, seed }, plan_due: now })
-    }
-
-    fn next_mode(&mut self, now: Time) -> Result<Mode, Fault> {
-        let (stale, not_enabled) = (self.sensors.stale(now), self.sensors.not_enabled());
-        Ok(match (self.mode, not_enabled) {
-            (Mode::Idle | Mode::Faulted(_), _) => self.mode,
-            (Mode::Enabling { since }, Some((device, Phase::Observing))) if now - since > ENABLE_LIMIT => {
-                return Err(Fault::NotEnabled { device, limit: ENABLE_LIMIT });
+        self.activity.take_if(|_| !matches!(self.supervisor.mode(), Mode::Running | Mode::Paused));
+        match self.release {
+            Release::No => {}
+            _ if self.motors.hand_is_off() => self.release = Release::No,
+            Release::Waiting if at_rest && self.motors.hand_follows() => self.open_hand(now),
+            Release::Opening if self.schedule.has_arrived(&self.motors.guard) => {
+                self.stop();
+                self.completed = true;
             }
-            (Mode::Enabling { .. }, Some((_, Phase::Observing))) => self.mode,
-            (_, Some((device, phase))) => return Err(Fault::Dropped { device, phase }),
-            (Mode::Enabling { .. }, None) => {
-                self.guard =
-                    self.sensors.held().filter(|_| stale.is_none()).and_then(|at| Guard::new(self.limits, &at));
-                if self.guard.is_some() { Mode::Ready } else { self.mode }
-            }
-            (Mode::Ready, None) => self.mode,
-            (Mode::Running { run, .. }, None) if stale.is_some() => Mode::Paused { seed: run.seed, since: now },
-            (Mode::Running { run, plan_due }, None) => {
-                Mode::Running { run, plan_due: self.take_plan(run, plan_due, now)? }
-            }
-            (Mode::Paused { seed, since }, None) => match stale {
-                Some(fault) if now - since > PAUSE_LIMIT => return Err(fault),
-                _ => self.start(seed, now).unwrap_or(self.mode),
-            },
-        })
-    }
-
-    /// Returns when the next plan is due.
-    fn take_plan(&mut self, run: Run, due: Time, now: Time) -> Result<Time, Fault> {
-        let is_new = self.chunks.update();
-        match self.chunks.output_buffer() {
-            Some(chunk) if is_new && chunk.run == run.number => {
-                self.schedule.accept(chunk)?;
-                Ok(now + chunk.period)
-            }
-            _ if now - due > PLAN_LIMIT => Err(Fault::NoPlan { age: now - due }),
-            _ => Ok(due),
+            Release::Waiting | Release::Opening => {}
         }
+        if self.shutting_down && at_rest {
+            self.motors.disable(&mut self.sensors);
+        }
+    }
+
+    /// Starts the activity from rest. Any observation or plan from before now belongs to another run.
+    pub(crate) fn plan_afresh(&mut self, now: Time) {
+        (self.run, self.planned) = (self.run + 1, now);
+        self.grip.reset();
+        match self.activity {
+            Some(Activity::Policy { start, .. }) => self.schedule.restart(now, &self.motors.guard, start.speed),
+            Some(Activity::Home { goal }) => self.schedule.line(now, &self.motors.guard, &goal, HOME_SPEEDS),
+            None => {}
+        }
+    }
+
+    fn follow_policy(&mut self, now: Time) -> Result<(), Fault> {
+        let (is_new, shadow) = (self.channels.plans.update(), self.is_shadow());
+        match self.channels.plans.output_buffer() {
+            Some(Plan::Failed { run }) if *run == self.run => return Err(Fault::PolicyFailed),
+            Some(Plan::Chunk(chunk)) if is_new && chunk.run == self.run => {
+                if let Some(measured) = self.sensors.measured().filter(|_| shadow) {
+                    self.motors.guard.admit(chunk.clone().rows_mut(), &measured)?;
+                } else {
+                    let adjusted = self.schedule.accept(chunk, &self.motors.guard)?;
+                    self.counts.clamped_rows += adjusted.clamped;
+                    self.counts.lifted_rows += adjusted.lifted;
+                }
+                self.counts.plans += 1;
+                self.planned = now;
+            }
+            _ if now - self.planned >= PLAN_LIMIT => return Err(Fault::NoPlan { age: now - self.planned }),
+            _ => {}
+        }
+        self.grip.watch(now, &self.sensors.forces(), self.motors.guard.limits().settings().grip)
+    }
+
+    fn arrive_home(&mut self) {
+        self.supervisor.stop();
+        self.completed = true;
+        if !self.is_holding() {
+            self.sensors.boards.iter_mut().for_each(|board| _ = board.device.request(Request::Tare));
+        }
+    }
+
+    fn open_hand(&mut self, now: Time) {
+        let (guard, Some(hand)) = (&self.motors.guard, self.sensors.hand.newest) else { return };
+        let mut open = *guard.position();
+        for motor in CURLING_MOTORS {
+            let straighter = (hand.value.position[motor] - RELEASE_RAD).max(guard.limits().lower()[ARM + motor]);
+            open[ARM + motor] = straighter.min(open[ARM + motor]);
+        }
+        self.schedule.line(now, guard, &open, RELEASE_SPEEDS);
+        self.grip.reset();
+        self.release = Release::Opening;
     }
 
     fn drive(&mut self, now: Time) {
-        let Some(guard) = &mut self.guard else { return };
-        if !matches!(self.mode, Mode::Running { .. }) {
-            return self.sensors.command(guard.brake());
+        if Motors::backlogged(&self.sensors) {
+            self.motors.freeze(0..ARM);
         }
-        let (target, velocity) = self.schedule.step(now);
-        let command = guard.follow(&target, &velocity);
-        self.sensors.command(command);
-        if let Some(measured) = self.sensors.measured() {
+        let command = match self.supervisor.mode() {
+            _ if self.is_shadow() => return,
+            _ if self.release == Release::Opening => self.follow(now, true),
+            Mode::Running => self.follow(now, false),
+            _ => self.motors.guard.brake(),
+        };
+        self.motors.send(now, command, &mut self.sensors);
+        if let Some(measured) = self.sensors.measured().filter(|_| self.run().is_some()) {
             let requested = self.schedule.requested(now);
-            self.links.ticks.send(Tick { time: now, requested, sent: *command.joints(), measured });
+            self.channels.operator.ticks.send(Tick { time: now, requested, sent: *command.joints(), measured });
         }
     }
 
+    fn follow(&mut self, now: Time, fingers_only: bool) -> CheckedCommand {
+        let guard = &mut self.motors.guard;
+        let measured = self.sensors.measured().unwrap_or(*guard.position());
+        let (target, velocity) = self.schedule.step(now, guard, |planned| self.grip.eased(planned, &measured));
+        if fingers_only { guard.follow_with_hand(&target, &velocity) } else { guard.follow(&target, &velocity) }
+    }
+
     fn publish(&mut self, now: Time) {
-        let (state, run, fault) = match self.mode {
-            Mode::Idle if self.sensors.stale(now).is_some() => (State::Offline, None, None),
-            Mode::Idle | Mode::Enabling { .. } => (State::Observing, None, None),
-            Mode::Ready => (State::Ready, None, None),
-            Mode::Running { run, .. } => (State::Running, Some(run), None),
-            Mode::Paused { .. } => (State::Paused, None, None),
-            Mode::Faulted(fault) => (State::Faulted, None, Some(fault)),
-        };
-        self.run.write(run);
-        self.links.status.write(Status { state, fault, at_rest: self.guard.as_ref().is_none_or(Guard::is_at_rest) });
+        self.channels.run.write(self.run());
+        self.channels.operator.status.write(Status {
+            time: now,
+            state: self.state(now),
+            answered: self.answered,
+            busy: self.is_busy(),
+            completed: self.completed,
+            shadow: self.is_shadow(),
+            cause: self.supervisor.cause(),
+            measured: self.sensors.measured(),
+            holding: self.is_holding(),
+            suspect_node: self.suspect_node(now),
+            counts: self.counts,
+        });
+    }
+
+    fn run(&self) -> Option<Run> {
+        match (self.supervisor.mode(), self.activity) {
+            (Mode::Running, Some(Activity::Policy { start, .. })) => Some(Run { number: self.run, seed: start.seed }),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn state(&self, now: Time) -> State {
+        match self.supervisor.mode() {
+            Mode::Faulted(_) => State::Faulted,
+            Mode::Running => State::Running,
+            Mode::Paused => State::Paused,
+            Mode::Idle if self.motors.are_live() => State::Ready,
+            Mode::Idle if self.sensors.any_stale(now).is_some() => State::Offline,
+            Mode::Idle => State::Observing,
+        }
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        let homing = matches!(self.activity, Some(Activity::Home { .. }));
+        homing || self.release != Release::No || self.motors.are_changing() || !self.motors.guard.is_at_rest()
+    }
+
+    fn is_shadow(&self) -> bool {
+        matches!(self.activity, Some(Activity::Policy { start, .. }) if start.shadow)
+    }
+
+    pub(crate) fn is_holding(&self) -> bool {
+        self.sensors.hand.newest.is_some_and(|hand| self.skin.is_holding(&hand.value))
+    }
+
+    pub(crate) fn suspect_node(&self, now: Time) -> Option<usize> {
+        let open = self.rules.map(|rules| split(&rules.start).1);
+        self.skin.suspect(now, &self.sensors.hand.newest?.value, open.as_ref())
     }
 }

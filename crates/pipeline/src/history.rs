@@ -32,6 +32,18 @@ impl<const N: usize> History<N> {
         self.0.clear();
     }
 
+    /// The component of `value` that lies furthest outside the range that the signal has covered since `since`,
+    /// and by how much. The sample before `since` counts, as it still held then.
+    pub fn furthest_outside(&self, value: &[f64; N], since: Time) -> Option<(usize, f64)> {
+        let recent = self.0.range(self.0.partition_point(|sample| sample.time <= since).saturating_sub(1)..);
+        let outside = |i: usize| {
+            let low = recent.clone().map(|sample| sample.value[i]).reduce(f64::min)?;
+            let high = recent.clone().map(|sample| sample.value[i]).reduce(f64::max)?;
+            Some((i, (low - value[i]).max(value[i] - high)))
+        };
+        (0..N).filter_map(outside).max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
     /// Interpolates, and never extrapolates. The result is stamped with the time of the nearest sample.
     pub fn at(&self, time: Time) -> Option<Stamped<[f64; N]>> {
         let next = self.0.partition_point(|sample| sample.time <= time);

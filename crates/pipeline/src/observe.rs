@@ -1,41 +1,58 @@
 //! Makes one observation per slot of the policy's grid.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
-use rgbs_core::device::FrameOutput;
+use rgbs_core::device::{FrameOutput, Monitor};
 use rgbs_core::{ARM, Forces, HAND, Joints, NODES, Observation, Stamped, Time, View, join};
 
 use crate::history::History;
 use crate::sensors::Sample;
-use crate::{Projector, Run, Stage, Timings};
+use crate::timing::Timer;
+use crate::{Mind, Planner, Projector, Stage};
 
 /// Joints or touch from further away than this would put the blobs in the wrong place.
 const MAX_SKEW: Duration = Duration::from_millis(60);
-const MAX_FRAME_AGE: Duration = Duration::from_millis(150);
 
-pub(crate) struct Observed {
-    pub run: Run,
-    pub result: Result<Arc<Observation>, String>,
+/// An unbroken stretch of following a policy. Observations and plans of any other are discarded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Run {
+    pub number: u64,
+    pub seed: u64,
 }
 
-#[derive(Default)]
+/// A planner travels with the observations, so that none made for another can reach it.
+pub(crate) enum Observed {
+    Planner(Box<dyn Planner>, Duration),
+    Slot(Run, Result<Arc<Observation>, String>),
+}
+
+pub(crate) struct Inputs {
+    pub cameras: Vec<(FrameOutput, Monitor)>,
+    pub samples: rtrb::Consumer<Stamped<Sample>>,
+    pub run: triple_buffer::Output<Option<Run>>,
+    pub minds: mpsc::Receiver<Mind>,
+}
+
 struct Past {
     arm: History<ARM>,
     hand: History<HAND>,
     boards: Vec<History<NODES>>,
+    max_skew: Duration,
 }
 
 impl Past {
     fn at(&self, time: Time) -> Option<(Joints, Forces)> {
-        fn near<const N: usize>(history: &History<N>, time: Time) -> Option<[f64; N]> {
-            history.at(time).filter(|near| (near.time - time).max(time - near.time) <= MAX_SKEW).map(|near| near.value)
-        }
         let mut forces = [0.0; NODES];
         for board in &self.boards {
-            forces.iter_mut().zip(near(board, time)?).for_each(|(sum, force)| *sum += force as f32);
+            forces.iter_mut().zip(self.near(board, time)?).for_each(|(sum, force)| *sum += force as f32);
         }
-        Some((join(&near(&self.arm, time)?, &near(&self.hand, time)?), forces))
+        Some((join(&self.near(&self.arm, time)?, &self.near(&self.hand, time)?), forces))
+    }
+
+    fn near<const N: usize>(&self, history: &History<N>, time: Time) -> Option<[f64; N]> {
+        let near = history.at(time)?;
+        ((near.time - time).max(time - near.time) <= self.max_skew).then_some(near.value)
     }
 }
 
@@ -46,26 +63,20 @@ struct Grid {
 }
 
 pub struct Observe {
-    cameras: Vec<(FrameOutput, Projector)>,
+    inputs: Inputs,
+    views: Vec<(usize, Projector)>,
     period: Duration,
     past: Past,
     grid: Option<Grid>,
-    samples: rtrb::Consumer<Stamped<Sample>>,
-    run: triple_buffer::Output<Option<Run>>,
     out: rtrb::Producer<Observed>,
+    timer: Timer,
 }
 
 impl Observe {
-    pub(crate) fn new(
-        cameras: Vec<(FrameOutput, Projector)>,
-        boards: usize,
-        period: Duration,
-        samples: rtrb::Consumer<Stamped<Sample>>,
-        run: triple_buffer::Output<Option<Run>>,
-        out: rtrb::Producer<Observed>,
-    ) -> Self {
-        let past = Past { boards: (0..boards).map(|_| History::default()).collect(), ..Past::default() };
-        Self { cameras, period, past, grid: None, samples, run, out }
+    pub(crate) fn new(inputs: Inputs, boards: usize, slack: u32, out: rtrb::Producer<Observed>, timer: Timer) -> Self {
+        let boards = (0..boards).map(|_| History::default()).collect();
+        let past = Past { arm: History::default(), hand: History::default(), boards, max_skew: MAX_SKEW * slack };
+        Self { inputs, views: Vec::new(), period: Duration::MAX, past, grid: None, out, timer }
     }
 
     /// When the next slot is, during a run.
@@ -73,24 +84,18 @@ impl Observe {
         self.grid.as_ref().map(|grid| grid.last.time + self.period)
     }
 
-    /// Whether it passed anything on.
-    pub fn step(&mut self, now: Time, timings: &mut Timings) -> bool {
-        while let Ok(Stamped { time, value }) = self.samples.pop() {
-            match value {
-                Sample::Arm(arm) => self.past.arm.push(time, arm),
-                Sample::Hand(hand) => self.past.hand.push(time, hand),
-                Sample::Touch(board, forces) => self.past.boards[board].push(time, forces.map(f64::from)),
-            }
-        }
-        let run = *self.run.read();
+    /// Whether it passed an observation on. Call it once a tick too: it also notes when frames come.
+    pub fn step(&mut self, now: Time) -> bool {
+        // The run is read first, so that a task that was loaded before it began is seen too.
+        let run = *self.inputs.run.read();
+        self.take_inputs(now);
         self.grid.take_if(|grid| Some(grid.run) != run);
         let time = self.due().unwrap_or(now);
         let Some(run) = run.filter(|_| time <= now) else { return false };
 
         let last = self.grid.as_ref().map(|grid| grid.last.clone());
         let index = last.as_ref().map_or(0, |last| last.index + 1);
-        let in_time = now - time < self.period;
-        let made = if in_time { timings.time(Stage::Observe, || self.observe(index, time)) } else { Ok(None) };
+        let made = if now - time < self.period { self.observe(index, time) } else { Ok(None) };
         let result = match (made, last) {
             (Ok(Some(observation)), _) => Ok(Arc::new(observation)),
             (Ok(None), Some(last)) => Ok(Arc::new(Observation { index, time, repeated: true, ..(*last).clone() })),
@@ -101,22 +106,42 @@ impl Observe {
             self.grid = Some(Grid { run, last: observation.clone() });
         }
         // If inference is this far behind, the control stage has long since stopped the run.
-        self.out.push(Observed { run, result }).is_ok()
+        self.out.push(Observed::Slot(run, result)).is_ok()
+    }
+
+    fn take_inputs(&mut self, now: Time) {
+        while !self.out.is_full()
+            && let Ok(Mind { planner, period, views }) = self.inputs.minds.try_recv()
+        {
+            (self.views, self.period, self.grid) = (views, period, None);
+            let _ = self.out.push(Observed::Planner(planner, period));
+        }
+        while let Ok(Stamped { time, value }) = self.inputs.samples.pop() {
+            match value {
+                Sample::Arm(arm) => self.past.arm.push(time, arm),
+                Sample::Hand(hand) => self.past.hand.push(time, hand),
+                Sample::Touch(board, forces) => self.past.boards[board].push(time, forces.map(f64::from)),
+            }
+        }
+        for (frames, monitor) in &mut self.inputs.cameras {
+            if frames.update() {
+                monitor.count_sample(now);
+            }
+        }
     }
 
     /// `None` if some sensor has nothing for this time.
     fn observe(&mut self, index: u64, time: Time) -> Result<Option<Observation>, String> {
+        let began = Instant::now();
         let mut views = Vec::new();
-        for (frames, projector) in &mut self.cameras {
-            let frame = frames.read().as_ref().filter(|frame| time - frame.time <= MAX_FRAME_AGE);
-            let Some((frame, (joints, forces))) = frame.and_then(|frame| Some((frame, self.past.at(frame.time)?)))
-            else {
-                return Ok(None);
-            };
+        for (camera, projector) in &mut self.views {
+            let Some(frame) = self.inputs.cameras[*camera].0.output_buffer() else { return Ok(None) };
+            let Some((joints, forces)) = self.past.at(frame.time) else { return Ok(None) };
             let image =
                 projector.image(&frame.value).map_err(|error| format!("camera `{}`: {error}", projector.name()))?;
             views.push(View { time: frame.time, image, joints, forces, blobs: projector.blobs(&joints, &forces) });
         }
+        self.timer.record(Stage::Observe, began.elapsed());
         Ok(self.past.at(time).map(|(joints, forces)| Observation {
             index,
             time,

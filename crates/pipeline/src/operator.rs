@@ -1,48 +1,22 @@
-//! What the rest of the program sees of a pipeline: orders in; status and a copy of the data out.
+//! What the rest of the program sees of a pipeline: orders in; answers, status and a copy of the data out.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use rgbs_core::{Chunk, Observation, Tick, Time};
-use serde::Serialize;
 
-use crate::Fault;
+use crate::timing::Timer;
+use crate::{Mind, Order, Refusal, Stage, Status, Timings};
 
+const ORDERS: usize = 64;
+
+/// Names an order, to fetch its answer by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    /// From `Observing` to `Ready`. Nothing moves.
-    Enable,
-    /// From `Ready`, once at rest, to `Running`. The seed fixes the policy's noise.
-    Start { seed: u64 },
-    /// Brakes, and goes back to `Ready`. The hand keeps its grip.
-    Stop,
-}
+pub struct Ticket(pub(crate) u64);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    #[default]
-    Offline,
-    Observing,
-    Ready,
-    Running,
-    Paused,
-    Faulted,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Status {
-    pub state: State,
-    pub at_rest: bool,
-    pub fault: Option<Fault>,
-}
-
-/// An unbroken stretch of following a policy. Observations and plans of any other are discarded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Run {
-    pub number: u64,
-    pub seed: u64,
-}
+type Answer = (Ticket, Result<(), Refusal>);
 
 pub enum Event {
     Tick(Box<Tick>),
@@ -52,7 +26,7 @@ pub enum Event {
         seed: u64,
         chunk: Box<Chunk>,
     },
-    /// A stage could not do its work. The robot stops when its plan runs out.
+    /// What went wrong, when the fault is `PolicyFailed`.
     Failure(String),
 }
 
@@ -70,36 +44,74 @@ impl<T> Tap<T> {
     }
 }
 
-pub(crate) struct ControlLinks {
-    pub orders: rtrb::Consumer<Order>,
+/// The control stage's ends.
+pub(crate) struct Links {
+    pub orders: rtrb::Consumer<(Ticket, Order)>,
+    pub answers: rtrb::Producer<Answer>,
     pub status: triple_buffer::Input<Status>,
     pub ticks: Tap<Tick>,
 }
 
 pub struct Operator {
-    orders: rtrb::Producer<Order>,
+    orders: rtrb::Producer<(Ticket, Order)>,
+    issued: u64,
+    answers: rtrb::Consumer<Answer>,
+    answered: VecDeque<Answer>,
+    minds: mpsc::Sender<Mind>,
     status: triple_buffer::Output<Status>,
     ticks: rtrb::Consumer<Tick>,
     events: rtrb::Consumer<Event>,
     dropped: Arc<AtomicU64>,
+    spans: Vec<rtrb::Consumer<(Stage, Duration)>>,
 }
 
-pub(crate) fn links() -> (Operator, ControlLinks, Tap<Event>) {
-    let (orders_in, orders) = rtrb::RingBuffer::new(16);
+pub(crate) fn links(minds: mpsc::Sender<Mind>) -> (Operator, Links, Tap<Event>, [Timer; 3]) {
+    let (orders_in, orders) = rtrb::RingBuffer::new(ORDERS);
+    let (answers_in, answers) = rtrb::RingBuffer::new(2 * ORDERS);
     let (status_in, status) = triple_buffer::triple_buffer(&Status::default());
     // About ten seconds of each.
     let (ticks_in, ticks) = rtrb::RingBuffer::new(2500);
     let (events_in, events) = rtrb::RingBuffer::new(400);
     let dropped = Arc::new(AtomicU64::new(0));
-    let control = ControlLinks { orders, status: status_in, ticks: Tap { queue: ticks_in, dropped: dropped.clone() } };
-    let infer = Tap { queue: events_in, dropped: dropped.clone() };
-    (Operator { orders: orders_in, status, ticks, events, dropped }, control, infer)
+    let mut spans = Vec::new();
+    let timers = [(); 3].map(|()| {
+        let (timer, out) = rtrb::RingBuffer::new(5000);
+        spans.push(out);
+        Timer(timer)
+    });
+    let ticks_in = Tap { queue: ticks_in, dropped: dropped.clone() };
+    let events_in = Tap { queue: events_in, dropped: dropped.clone() };
+    let links = Links { orders, answers: answers_in, status: status_in, ticks: ticks_in };
+    let answered = VecDeque::new();
+    let operator =
+        Operator { orders: orders_in, issued: 0, answers, answered, minds, status, ticks, events, dropped, spans };
+    (operator, links, events_in, timers)
 }
 
 impl Operator {
-    /// Whether it was queued. An order that does not fit the state at the next tick is ignored, never kept for later.
-    pub fn order(&mut self, order: Order) -> bool {
-        self.orders.push(order).is_ok()
+    /// The next tick obeys or refuses it. No order is kept for later.
+    pub fn order(&mut self, order: Order) -> Ticket {
+        self.collect_answers();
+        self.issued += 1;
+        let ticket = Ticket(self.issued);
+        if self.orders.push((ticket, order)).is_err() {
+            self.answered.push_back((ticket, Err(Refusal::Busy)));
+        }
+        ticket
+    }
+
+    /// `None` until [`Self::status`] shows what the order did.
+    pub fn answer(&mut self, ticket: Ticket) -> Option<Result<(), Refusal>> {
+        let shown = self.status().answered >= ticket.0;
+        self.collect_answers();
+        let answer = self.answered.iter().find(|(answered, _)| *answered == ticket)?.1;
+        (shown || answer.is_err()).then_some(answer)
+    }
+
+    /// For the next run. Give it once [`Order::Adopt`] has been obeyed, and before any other order.
+    pub fn load(&mut self, mind: Mind) {
+        // If the observe stage is gone, so are the cameras' samples, and no run can start.
+        let _ = self.minds.send(mind);
     }
 
     pub fn status(&mut self) -> Status {
@@ -114,5 +126,19 @@ impl Operator {
     /// How many events were lost because they were not taken in time.
     pub fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
+    }
+
+    /// Adds the times measured since the last call, which should be under ten seconds ago.
+    pub fn collect_timings(&mut self, timings: &mut Timings) {
+        for spans in &mut self.spans {
+            while let Ok((stage, span)) = spans.pop() {
+                timings.record(stage, span);
+            }
+        }
+    }
+
+    fn collect_answers(&mut self) {
+        self.answered.extend(std::iter::from_fn(|| self.answers.pop().ok()));
+        self.answered.drain(..self.answered.len().saturating_sub(4 * ORDERS));
     }
 }

@@ -1,28 +1,37 @@
 //! Turns chunks into one unbroken stream of targets.
 //!
-//! All joints share a plan clock. It stands still while there is no plan and slows down when a speed limit binds or
-//! the plan is about to run out, so the fingers never get ahead of the arm. A new chunk is entered as far in as that
+//! All joints share a plan clock. It stands still while there is no plan, and slows down when a limit binds or the
+//! plan is about to run out, so the fingers never get ahead of the arm. A new chunk is entered as far in as that
 //! clock has run since its observation. The gap between it and the old one is kept at first, and then fades.
 
 use std::time::Duration;
 
-use rgbs_core::{Chunk, JOINTS, Joints, TICK, Time, lerp};
-use rgbs_safety::{Limits, Rejection};
+use rgbs_core::{ARM, Chunk, JOINTS, Joints, Time, lerp};
+use rgbs_safety::{Adjusted, DT, Guard, Rejection};
 
 use crate::history::History;
 
-const DT: f64 = TICK.as_nanos() as f64 * 1e-9;
 /// The time in which the gap between two chunks falls by a factor of e.
 const FADE_S: f64 = 0.08;
+/// Fading may take this much off a joint's speed, so a join never stops or reverses it.
+const FADE_SHARE: f64 = 0.5;
+/// And it may always go this fast, or a gap would outlast the motion.
+const FADE_FLOOR_RAD_S: f64 = 0.02;
+/// When the guard holds a joint back by this much, the plan clock stops. It starts to slow at half of it.
+const ARM_BEHIND_RAD: f64 = 0.03;
+const HAND_BEHIND_RAD: f64 = 0.2;
+const ARRIVED_RAD: f64 = 1e-4;
 
+#[derive(Default)]
 pub(crate) struct Schedule {
-    limits: Limits,
-    /// Targets are made this far ahead of their time, to make up for the guard's lag.
-    lead: Duration,
     chunk: Option<Chunk>,
+    /// The most that the plan clock runs at, with 1 for real time.
+    speed: f64,
     /// Plan seconds since the chunk's observation.
     cursor: f64,
     gap: Joints,
+    /// The plan's own target, and the one that was passed on.
+    planned: Joints,
     target: Joints,
     clock: f64,
     /// The clock and the targets, at the times they were meant for.
@@ -31,57 +40,53 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(limits: Limits) -> Self {
-        let (clocks, targets) = Default::default();
-        let zero = [0.0; JOINTS];
-        Self {
-            limits,
-            lead: Duration::ZERO,
-            chunk: None,
-            cursor: 0.0,
-            gap: zero,
-            target: zero,
-            clock: 0.0,
-            clocks,
-            targets,
-        }
-    }
-
-    /// Forgets any plan, and rests at `start`.
-    pub fn restart(&mut self, now: Time, start: &Joints, lead: Duration) {
-        (self.chunk, self.target, self.lead) = (None, *start, lead);
+    /// Forgets any plan, and rests where the guard is.
+    pub fn restart(&mut self, now: Time, guard: &Guard, speed: f64) {
+        (self.chunk, self.speed, self.planned, self.target) = (None, speed, *guard.position(), *guard.position());
         self.clocks.clear();
         self.targets.clear();
         self.remember(now);
     }
 
-    pub fn accept(&mut self, chunk: &Chunk) -> Result<(), Rejection> {
-        self.limits.check(chunk, &self.requested(chunk.observed))?;
-        self.cursor = self.clock - self.clocks.at(chunk.observed).map_or(self.clock, |clock| clock.value[0]);
-        let entry = self.limits.clamp(&sample(chunk, self.cursor));
-        self.gap = std::array::from_fn(|j| self.target[j] - entry[j]);
-        self.chunk = Some(chunk.clone());
-        Ok(())
+    /// Plans a straight line from rest, at no more than these speeds.
+    pub fn line(&mut self, now: Time, guard: &Guard, to: &Joints, [arm_speed, hand_speed]: [f64; 2]) {
+        self.restart(now, guard, 1.0);
+        let seconds = |j: usize| (to[j] - self.planned[j]).abs() / if j < ARM { arm_speed } else { hand_speed };
+        let period = Duration::from_secs_f64((0..JOINTS).map(seconds).fold(DT, f64::max));
+        self.chunk = Some(Chunk::new(0, now, period, &[self.planned, *to]));
+        (self.cursor, self.gap) = (period.as_secs_f64(), [0.0; JOINTS]);
     }
 
-    /// The next target, and its velocity.
-    pub fn step(&mut self, now: Time) -> (Joints, Joints) {
-        let before = self.target;
+    /// Whether the commands have reached the plan's end.
+    pub fn has_arrived(&self, guard: &Guard) -> bool {
+        let sent = guard.command();
+        self.left() < DT && sent.joints().iter().zip(self.target).all(|(sent, end)| (sent - end).abs() < ARRIVED_RAD)
+    }
+
+    pub fn accept(&mut self, chunk: &Chunk, guard: &Guard) -> Result<Adjusted, Rejection> {
+        let mut chunk = chunk.clone();
+        let from = self.requested(chunk.observed);
+        let adjusted = guard.admit(chunk.rows_mut(), &from)?;
+        self.cursor = self.clock - self.clocks.at(chunk.observed).map_or(self.clock, |clock| clock.value[0]);
+        let entry = sample(&chunk, self.cursor);
+        self.gap = std::array::from_fn(|j| self.planned[j] - entry[j]);
+        self.chunk = Some(chunk);
+        Ok(adjusted)
+    }
+
+    /// The next target and its velocity. They are made ahead of their time by the guard's lag.
+    pub fn step(&mut self, now: Time, guard: &Guard, adjust: impl Fn(&Joints) -> Joints) -> (Joints, Joints) {
         if let Some(chunk) = &self.chunk {
-            let ahead = |span: f64| {
-                let (row, fade) = (self.limits.clamp(&sample(chunk, self.cursor + span)), (-span / FADE_S).exp());
-                (self.limits.clamp(&std::array::from_fn(|j| row[j] + self.gap[j] * fade)), fade)
-            };
-            let left = (chunk.rows().len() as f64 * chunk.period.as_secs_f64() - self.cursor).max(0.0);
-            let span = DT * self.rate(&ahead(DT).0, left);
-            let (target, fade) = ahead(span);
-            self.target = target;
-            self.gap = self.gap.map(|gap| gap * fade);
+            let span = DT * self.rate(&self.ahead(chunk, DT).0, guard);
+            (self.planned, self.gap) = self.ahead(chunk, span);
             self.cursor += span;
             self.clock += span;
         }
-        self.remember(now + self.lead);
-        (self.target, std::array::from_fn(|j| (self.target[j] - before[j]) / DT))
+        let target = guard.limits().clamp(&adjust(&self.planned));
+        let velocity = std::array::from_fn(|j| (target[j] - self.target[j]) / DT);
+        self.target = target;
+        self.remember(now + guard.lag());
+        (target, velocity)
     }
 
     /// The target that was meant for `time`.
@@ -89,13 +94,34 @@ impl Schedule {
         self.targets.at(time).map_or(self.target, |target| target.value)
     }
 
-    /// How fast the plan clock may run, given the next target at full rate and the plan seconds that are left.
-    fn rate(&self, next: &Joints, left: f64) -> f64 {
-        (0..JOINTS).fold(1.0, |rate: f64, j| {
-            let (rates, speed) = (self.limits.motion().of(j), ((next[j] - self.target[j]) / DT).abs().max(1e-9));
-            // Braking at half the limit must end where the plan does.
-            rate.min(rates.speed / speed).min((rates.acceleration * left / speed).sqrt())
+    /// The plan's target and the gap, `span` plan seconds on.
+    fn ahead(&self, chunk: &Chunk, span: f64) -> (Joints, Joints) {
+        let (from, to) = (sample(chunk, self.cursor), sample(chunk, self.cursor + span));
+        let gap: Joints = std::array::from_fn(|j| {
+            let (gap, step) = (self.gap[j], to[j] - from[j]);
+            let fade = gap.abs() * (1.0 - (-span / FADE_S).exp());
+            let against_the_motion = gap * step > 0.0;
+            let most = if against_the_motion { (FADE_SHARE * step.abs()).max(FADE_FLOOR_RAD_S * span) } else { fade };
+            gap - fade.min(most).copysign(gap)
+        });
+        (std::array::from_fn(|j| to[j] + gap[j]), gap)
+    }
+
+    /// How fast the plan clock may run, given the next target at full rate.
+    fn rate(&self, next: &Joints, guard: &Guard) -> f64 {
+        let (motion, left) = (guard.limits().motion(), self.left());
+        (0..JOINTS).fold(self.speed.min(guard.pace(&self.planned, next)), |rate, j| {
+            // Braking at half the limit must end where the plan does. The gap fades even then, to end on the plan.
+            let speed = ((next[j] - self.planned[j]) / DT).abs().max(1e-9);
+            let ending = if left > 0.0 { (motion.of(j).acceleration * left / speed).sqrt() } else { 1.0 };
+            let behind =
+                (self.target[j] - guard.position()[j]).abs() / if j < ARM { ARM_BEHIND_RAD } else { HAND_BEHIND_RAD };
+            rate.min(ending).min((2.0 - 2.0 * behind).max(0.0))
         })
+    }
+
+    fn left(&self) -> f64 {
+        self.chunk.as_ref().map_or(0.0, |chunk| chunk.rows().len() as f64 * chunk.period.as_secs_f64() - self.cursor)
     }
 
     fn remember(&mut self, time: Time) {

@@ -1,83 +1,95 @@
 //! A thread for each stage.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use rgbs_core::{Clock, TICK};
 use thread_priority::{RealtimeThreadSchedulePolicy, ThreadPriority, ThreadPriorityValue, ThreadSchedulePolicy};
 
-use crate::{Pipeline, Stage, Timings};
+use crate::Pipeline;
 
 /// Just under the kernel's interrupt threads, which the devices' data comes through.
-const FIFO_PRIORITY: u8 = 49;
+const CONTROL_PRIORITY: u8 = 49;
+const DEVICE_PRIORITY: u8 = 48;
+/// Above inference, which would otherwise make frames look stale.
+const OBSERVE_PRIORITY: u8 = 20;
 
-/// Ends the stages however the supervisor ends, a panic included.
-struct Ending<'a>(&'a AtomicBool);
+/// Dropping it ends the stages. It waits only for the control stage: a hung policy must not block exit.
+pub struct Threads {
+    ended: Arc<AtomicBool>,
+    control: Option<JoinHandle<()>>,
+}
 
-impl Drop for Ending<'_> {
+impl Drop for Threads {
     fn drop(&mut self) {
-        self.0.store(true, Relaxed);
+        self.ended.store(true, Relaxed);
+        let _ = self.control.take().map(JoinHandle::join);
     }
 }
 
-impl Pipeline<'_> {
-    /// Runs the stages in real time for as long as `supervise` runs on the calling thread.
-    pub fn run<T>(&mut self, clock: &Clock, supervise: impl FnOnce() -> T) -> T {
-        let Self { control, observe, infer, timings } = self;
-        let ended = &AtomicBool::new(false);
-        thread::scope(|scope| {
-            let ending = Ending(ended);
-            let inferring = scope.spawn(move || {
-                let mut timings = Timings::default();
+impl Pipeline {
+    pub fn spawn(self, clock: &Clock) -> Threads {
+        let Self { mut control, mut observe, mut infer } = self;
+        let ended = Arc::new(AtomicBool::new(false));
+        let repeat = |name: &str, priority: Option<u8>, mut step: Box<dyn FnMut(&Clock) + Send>| {
+            let (ended, clock) = (ended.clone(), clock.clone());
+            let work = move || {
+                priority.map(set_priority);
                 while !ended.load(Relaxed) {
-                    infer.step(&mut timings);
-                    infer.deliver(clock.now());
-                    thread::park_timeout(TICK * 4);
+                    step(&clock);
                 }
-                timings
-            });
-            let infer_thread = inferring.thread().clone();
-            let observing = scope.spawn(move || {
-                let mut timings = Timings::default();
-                while !ended.load(Relaxed) {
-                    if observe.step(clock.now(), &mut timings) {
-                        infer_thread.unpark();
-                    }
-                    clock.sleep_towards(observe.due().unwrap_or(clock.now() + TICK));
+            };
+            thread::Builder::new().name(name.into()).spawn(work).expect("the system has no thread to spare")
+        };
+        let inferring = repeat(
+            "infer",
+            None,
+            Box::new(move |clock| {
+                infer.step(clock.now());
+                infer.deliver(clock.now(), Duration::ZERO);
+                thread::park_timeout(TICK * 4);
+            }),
+        );
+        repeat(
+            "observe",
+            Some(OBSERVE_PRIORITY),
+            Box::new(move |clock| {
+                let now = clock.now();
+                if observe.step(now) {
+                    inferring.thread().unpark();
                 }
-                timings
-            });
-            let controlling = scope.spawn(move || {
-                let mut timings = Timings::default();
-                raise_priority();
-                while !ended.load(Relaxed) {
-                    let (now, due) = (clock.now(), control.due());
-                    if now >= due {
-                        timings.record(Stage::Lateness, now - due);
-                        timings.time(Stage::Control, || control.step(now));
-                    }
-                    clock.sleep_towards(control.due());
+                clock.sleep_towards(observe.due().unwrap_or(now + TICK).min(now + TICK));
+            }),
+        );
+        let control = repeat(
+            "control",
+            Some(CONTROL_PRIORITY),
+            Box::new(move |clock| {
+                let now = clock.now();
+                if now >= control.due() {
+                    control.step(now);
                 }
-                timings
-            });
-            let result = supervise();
-            drop(ending);
-            for stage in [inferring, observing, controlling] {
-                timings.add(&stage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            result
-        })
+                clock.sleep_towards(control.due());
+            }),
+        );
+        Threads { ended, control: Some(control) }
     }
 }
 
 /// Whether this process may run a thread at real-time priority.
 pub fn has_real_time_priority() -> bool {
-    thread::spawn(raise_priority).join().unwrap_or(false)
+    thread::spawn(|| set_priority(CONTROL_PRIORITY)).join().unwrap_or(false)
 }
 
-/// Threads inherit their priority, so each one that needs it raises its own.
-pub fn raise_priority() -> bool {
-    let priority = ThreadPriorityValue::try_from(FIFO_PRIORITY).expect("it is between 1 and 99");
+/// For a device's thread, if the process may. Threads inherit their priority, so each raises its own.
+pub fn raise_priority() {
+    set_priority(DEVICE_PRIORITY);
+}
+
+fn set_priority(priority: u8) -> bool {
+    let priority = ThreadPriorityValue::try_from(priority).expect("it is between 1 and 99");
     let policy = ThreadSchedulePolicy::Realtime(RealtimeThreadSchedulePolicy::Fifo);
     let thread = thread_priority::thread_native_id();
     thread_priority::set_thread_priority_and_policy(thread, ThreadPriority::Crossplatform(priority), policy).is_ok()

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     /// Interpolation, kinematics, projection, crop and resize.
@@ -23,7 +23,7 @@ pub enum Stage {
 const STAGES: [Stage; 5] = [Stage::Observe, Stage::Encode, Stage::Plan, Stage::Control, Stage::Lateness];
 const LONGEST_NS: u64 = 60_000_000_000;
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Summary {
     pub stage: Stage,
     pub count: u64,
@@ -32,7 +32,22 @@ pub struct Summary {
     pub max_ms: f64,
 }
 
-/// Recording never allocates.
+/// A stage's end. It never allocates or waits.
+pub(crate) struct Timer(pub rtrb::Producer<(Stage, Duration)>);
+
+impl Timer {
+    pub fn record(&mut self, stage: Stage, span: Duration) {
+        let _ = self.0.push((stage, span));
+    }
+
+    pub fn time<T>(&mut self, stage: Stage, work: impl FnOnce() -> T) -> T {
+        let began = Instant::now();
+        let result = work();
+        self.record(stage, began.elapsed());
+        result
+    }
+}
+
 pub struct Timings([Histogram<u64>; STAGES.len()]);
 
 impl Default for Timings {
@@ -42,21 +57,8 @@ impl Default for Timings {
 }
 
 impl Timings {
-    pub fn record(&mut self, stage: Stage, span: Duration) {
+    pub(crate) fn record(&mut self, stage: Stage, span: Duration) {
         self.0[stage as usize].saturating_record(span.as_nanos() as u64);
-    }
-
-    pub fn time<T>(&mut self, stage: Stage, work: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
-        let result = work();
-        self.record(stage, start.elapsed());
-        result
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        for (sum, part) in self.0.iter_mut().zip(&other.0) {
-            *sum += part;
-        }
     }
 
     /// The stages that have run.

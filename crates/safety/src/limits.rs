@@ -1,77 +1,134 @@
-//! What the joints may do, and the check of a whole chunk against it.
+//! What the robot may do.
 
-use rgbs_core::{ARM, Chunk, JOINT_NAMES, JOINTS, Joints, MotionLimits, RateLimits, TICK};
+use rgbs_core::{JOINT_NAMES, Joints, MotionLimits, RateLimits};
+use serde::Deserialize;
+
+use crate::DT;
 
 /// The xArm6's own limits: 180 deg/s, 1145 deg/s² and 28647 deg/s³.
 const ARM_CEILING: RateLimits = RateLimits { speed: std::f64::consts::PI, acceleration: 20.0, jerk: 500.0 };
 /// The XC330's free speed. Its maker gives no other limit, so those are ours.
 const HAND_CEILING: RateLimits = RateLimits { speed: 8.48, acceleration: 200.0, jerk: 10_000.0 };
+/// The xArm faults near 1 m/s.
+const TOOL_CEILING_M_S: f64 = 0.9;
+const LAG_CEILING_S: f64 = 0.5;
+/// The arm and hand together reach about a metre, so a larger figure is in another unit.
+const WORKSPACE_CEILING_M: f64 = 5.0;
 /// The longest that acceleration may take to reverse. Commands lag the tracker by half of that.
 pub(crate) const MAX_SMOOTHING_TICKS: usize = 127;
-/// A target this far outside a joint's range is a broken policy, not a rounding error.
-const WILD_EXCESS_RAD: f64 = 0.1;
-const WILD_ARM_JUMP_RAD: f64 = 0.3;
+
+/// The rig file's `[limits]`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub arm: RateLimits,
+    pub hand: RateLimits,
+    /// How fast the arm may move any point of the hand, in m/s.
+    pub tool_speed: f64,
+    /// The most that any node on a finger may read.
+    pub grip: f64,
+    /// The longest that the arm takes to reach a target, in seconds.
+    pub arm_lag: f64,
+    pub workspace: Workspace,
+}
+
+/// A box in the base's frame, in metres. Its floor is the table.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Workspace {
+    pub min: [f64; 3],
+    pub max: [f64; 3],
+}
+
+/// A task file's `[limits]`.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tighter {
+    pub arm_speed: Option<f64>,
+    pub hand_speed: Option<f64>,
+    pub tool_speed: Option<f64>,
+    pub grip: Option<f64>,
+    pub workspace: Option<Workspace>,
+}
 
 /// Limits that have been checked to make sense.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     lower: Joints,
     upper: Joints,
-    motion: MotionLimits,
+    settings: Settings,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum LimitsError {
-    #[error("`limits.{group}.{name}` is {found}, expected above 0 and at most {ceiling:.2}")]
-    Rate { group: &'static str, name: &'static str, found: f64, ceiling: f64 },
-    #[error("`limits.{group}.jerk` is {found}, expected at least {least:.1}; raise it or lower the acceleration")]
-    Jerk { group: &'static str, found: f64, least: f64 },
+    #[error("`limits.{key}` is {found}, expected above 0 and at most {ceiling:.2}")]
+    Value { key: &'static str, found: f64, ceiling: f64 },
+    #[error("`limits.{key}` is {found}, but a task may only tighten the rig's {rig}")]
+    Looser { key: &'static str, found: f64, rig: f64 },
+    #[error("`limits.{group}.jerk` is {found}, too low for that acceleration; raise it or lower the acceleration")]
+    Jerk { group: &'static str, found: f64 },
+    #[error("`limits.workspace` runs from {min:?} to {max:?}, expected metres, `min` below `max`, and within {within}")]
+    Workspace { min: [f64; 3], max: [f64; 3], within: &'static str },
     #[error("joint `{joint}` has the range {lower} to {upper}, expected finite limits with the lower one first")]
     Range { joint: &'static str, lower: f64, upper: f64 },
 }
 
-/// Why a whole chunk was refused.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Rejection {
-    #[error("the policy's plan is empty")]
-    Empty,
-    #[error("the policy asked for {value} on joint `{}` at step {step}", JOINT_NAMES[*joint])]
-    NotFinite { joint: usize, step: usize, value: f64 },
-    #[error(
-        "the policy asked for {value:.3} rad on joint `{}` at step {step}, over {WILD_EXCESS_RAD} rad past its limit",
-        JOINT_NAMES[*joint]
-    )]
-    OutOfRange { joint: usize, step: usize, value: f64 },
-    #[error(
-        "the policy asked joint `{}` to jump {size:.3} rad at step {step}, limit {WILD_ARM_JUMP_RAD} rad",
-        JOINT_NAMES[*joint]
-    )]
-    Jump { joint: usize, step: usize, size: f64 },
+impl Workspace {
+    fn check(&self, outer: &Self, within: &'static str) -> Result<(), LimitsError> {
+        let fits = |i: usize| [outer.min[i], self.min[i], self.max[i], outer.max[i]].is_sorted();
+        if (0..3).all(fits) { Ok(()) } else { Err(LimitsError::Workspace { min: self.min, max: self.max, within }) }
+    }
 }
 
 impl Limits {
-    pub fn new(lower: Joints, upper: Joints, motion: MotionLimits) -> Result<Self, LimitsError> {
+    pub fn new(lower: Joints, upper: Joints, settings: Settings) -> Result<Self, LimitsError> {
         for (joint, (&lower, &upper)) in JOINT_NAMES.into_iter().zip(lower.iter().zip(&upper)) {
-            if !(lower < upper && (upper - lower).is_finite()) {
+            if !(lower.is_finite() && upper.is_finite() && lower < upper) {
                 return Err(LimitsError::Range { joint, lower, upper });
             }
         }
-        for (group, rates, most) in [("arm", motion.arm, ARM_CEILING), ("hand", motion.hand, HAND_CEILING)] {
-            for (name, found, ceiling) in [
-                ("speed", rates.speed, most.speed),
-                ("acceleration", rates.acceleration, most.acceleration),
-                ("jerk", rates.jerk, most.jerk),
-            ] {
-                if !(found > 0.0 && found <= ceiling) {
-                    return Err(LimitsError::Rate { group, name, found, ceiling });
-                }
-            }
-            if smoothing_ticks(&rates) > MAX_SMOOTHING_TICKS {
-                let least = 2.0 * rates.acceleration / (TICK.as_secs_f64() * MAX_SMOOTHING_TICKS as f64);
-                return Err(LimitsError::Jerk { group, found: rates.jerk, least });
+        let Settings { arm, hand, tool_speed, grip, arm_lag, workspace } = settings;
+        for (key, found, ceiling) in [
+            ("arm.speed", arm.speed, ARM_CEILING.speed),
+            ("arm.acceleration", arm.acceleration, ARM_CEILING.acceleration),
+            ("arm.jerk", arm.jerk, ARM_CEILING.jerk),
+            ("hand.speed", hand.speed, HAND_CEILING.speed),
+            ("hand.acceleration", hand.acceleration, HAND_CEILING.acceleration),
+            ("hand.jerk", hand.jerk, HAND_CEILING.jerk),
+            ("tool_speed", tool_speed, TOOL_CEILING_M_S),
+            ("grip", grip, 1e9),
+            ("arm_lag", arm_lag, LAG_CEILING_S),
+        ] {
+            if !(found > 0.0 && found <= ceiling) {
+                return Err(LimitsError::Value { key, found, ceiling });
             }
         }
-        Ok(Self { lower, upper, motion })
+        for (group, rates) in [("arm", arm), ("hand", hand)] {
+            if smoothing_ticks(&rates) > MAX_SMOOTHING_TICKS {
+                return Err(LimitsError::Jerk { group, found: rates.jerk });
+            }
+        }
+        let room = Workspace { min: [-WORKSPACE_CEILING_M; 3], max: [WORKSPACE_CEILING_M; 3] };
+        workspace.check(&room, "5 m of the base")?;
+        Ok(Self { lower, upper, settings })
+    }
+
+    pub fn tightened(&self, task: &Tighter) -> Result<Self, LimitsError> {
+        let mut settings = self.settings;
+        for (key, wanted, limit) in [
+            ("arm_speed", task.arm_speed, &mut settings.arm.speed),
+            ("hand_speed", task.hand_speed, &mut settings.hand.speed),
+            ("tool_speed", task.tool_speed, &mut settings.tool_speed),
+            ("grip", task.grip, &mut settings.grip),
+        ] {
+            match wanted {
+                Some(found) if found > *limit => return Err(LimitsError::Looser { key, found, rig: *limit }),
+                _ => *limit = wanted.unwrap_or(*limit),
+            }
+        }
+        settings.workspace = task.workspace.unwrap_or(settings.workspace);
+        settings.workspace.check(&self.settings.workspace, "the rig's")?;
+        Self::new(self.lower, self.upper, settings)
     }
 
     pub fn lower(&self) -> &Joints {
@@ -82,42 +139,30 @@ impl Limits {
         &self.upper
     }
 
-    pub fn motion(&self) -> &MotionLimits {
-        &self.motion
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn motion(&self) -> MotionLimits {
+        MotionLimits { arm: self.settings.arm, hand: self.settings.hand }
     }
 
     pub fn clamp(&self, joints: &Joints) -> Joints {
         std::array::from_fn(|j| joints[j].clamp(self.lower[j], self.upper[j]))
     }
 
-    /// Looks at every row before any is used. `from` is where the robot was when the chunk's observation was made.
-    pub fn check(&self, chunk: &Chunk, from: &Joints) -> Result<(), Rejection> {
-        let mut previous = from;
-        for (step, row) in chunk.rows().iter().enumerate() {
-            for joint in 0..JOINTS {
-                let (value, size) = (row[joint], (row[joint] - previous[joint]).abs());
-                if !value.is_finite() {
-                    return Err(Rejection::NotFinite { joint, step, value });
-                }
-                if value < self.lower[joint] - WILD_EXCESS_RAD || value > self.upper[joint] + WILD_EXCESS_RAD {
-                    return Err(Rejection::OutOfRange { joint, step, value });
-                }
-                if joint < ARM && size > WILD_ARM_JUMP_RAD {
-                    return Err(Rejection::Jump { joint, step, size });
-                }
-            }
-            previous = row;
-        }
-        if chunk.rows().is_empty() { Err(Rejection::Empty) } else { Ok(()) }
+    /// The seconds that the arm takes to stop from full speed.
+    pub fn braking_time(&self) -> f64 {
+        self.settings.arm.speed / self.settings.arm.acceleration + self.smoothing_ticks() as f64 * DT
     }
 
     /// One window serves arm and hand, so that they stay in step. An odd one lags by a whole number of ticks.
     pub(crate) fn smoothing_ticks(&self) -> usize {
-        smoothing_ticks(&self.motion.arm).max(smoothing_ticks(&self.motion.hand)) | 1
+        smoothing_ticks(&self.settings.arm).max(smoothing_ticks(&self.settings.hand)) | 1
     }
 }
 
 /// The ticks over which a full reversal of acceleration must be spread to keep the jerk limit.
 fn smoothing_ticks(rates: &RateLimits) -> usize {
-    (2.0 * rates.acceleration / (rates.jerk * TICK.as_secs_f64())).ceil() as usize
+    (2.0 * rates.acceleration / (rates.jerk * DT)).ceil() as usize
 }

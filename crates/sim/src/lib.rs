@@ -11,7 +11,7 @@ mod world;
 pub use demonstrator::Demonstrator;
 pub use render::Renderer;
 pub use task::{CUBE_SIDE, START, Scene, Score, TARGET};
-pub use world::{STEP, World};
+pub use world::{STEP, Snapshot, World};
 
 /// Streams of one seed, so that adding a draw to one part leaves the others as they were.
 #[derive(Clone, Copy)]

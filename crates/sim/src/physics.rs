@@ -82,9 +82,8 @@ impl Physics {
 
     pub fn joints(&self) -> JointStates {
         let mut states = JointStates::default();
-        for (j, handle) in self.joints.iter().enumerate() {
-            let (robot, link) = self.world.multibody_joints.get(*handle).expect("joints are never removed");
-            let link = robot.link(link).expect("the link came with the robot");
+        for j in 0..JOINTS {
+            let (robot, link) = self.link(j);
             let (position, velocity) = (link.joint.coords()[JointAxis::AngX as usize], robot.joint_velocity(link)[0]);
             let motor = &link.joint.data.motors[JointAxis::AngX as usize];
             let torque =
@@ -94,6 +93,15 @@ impl Physics {
             states.torque[j] = torque.clamp(-motor.max_force, motor.max_force).into();
         }
         states
+    }
+
+    pub fn targets(&self) -> Joints {
+        std::array::from_fn(|j| self.link(j).1.joint.data.motors[JointAxis::AngX as usize].target_pos.into())
+    }
+
+    fn link(&self, joint: usize) -> (&rapier::Multibody, &rapier::MultibodyLink) {
+        let (robot, link) = self.world.multibody_joints.get(self.joints[joint]).expect("joints are never removed");
+        (robot, robot.link(link).expect("the link came with the robot"))
     }
 
     pub fn cube(&self) -> Pose {

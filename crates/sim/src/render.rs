@@ -7,7 +7,7 @@ use rgbs_kinematics::{BASE, FLANGE, Model, Pose, Shape};
 
 use crate::mesh::{self, Triangle};
 use crate::task::TARGET_RADIUS;
-use crate::{CUBE_SIDE, TARGET, World};
+use crate::{CUBE_SIDE, Snapshot, TARGET};
 
 type Colour = [u8; 3];
 
@@ -67,7 +67,7 @@ impl Renderer {
     }
 
     /// Draws what `camera` sees into `image`, at the size of the camera's intrinsics.
-    pub fn draw(&mut self, world: &World, camera: &Calibration, image: &mut Image) {
+    pub fn draw(&mut self, snapshot: &Snapshot, camera: &Calibration, image: &mut Image) {
         let Intrinsics { width, height, .. } = camera.intrinsics;
         (image.width, image.height) = (width, height);
         image.rgb.resize(width * height * 3, 0);
@@ -76,11 +76,11 @@ impl Renderer {
         self.nearness.clear();
         self.nearness.resize(width * height, 0.0);
 
-        let poses = world.poses();
+        let Snapshot { poses, cube } = snapshot;
         let camera_from_base = camera.camera_from_base(&poses.0[FLANGE]);
         let light = camera_from_base * LIGHT;
         for part in &self.parts {
-            let camera_from_part: Pose = camera_from_base * part.body.map_or(world.cube(), |body| poses.0[body]);
+            let camera_from_part: Pose = camera_from_base * part.body.map_or(*cube, |body| poses.0[body]);
             for triangle in &part.triangles {
                 let [a, b, c] = triangle.map(|point| camera_from_part * point);
                 let normal = (b - a).cross(&(c - a));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rgbs_core::{ARM, ArmJoints, FingerDrive, Forces, JointStates, Plant};
+use rgbs_core::{ARM, ArmJoints, FingerDrive, Forces, JointStates, Joints, Plant};
 use rgbs_kinematics::{Model, Nodes, Pose, Poses};
 
 use crate::physics::{Contact, Physics};
@@ -14,6 +14,13 @@ use crate::{Scene, Score};
 pub const STEP: Duration = Duration::from_millis(2);
 /// What the fingers hold their start pose with, until something drives them.
 const START_TORQUE_NM: f64 = 0.4;
+
+/// Where everything is at one instant, which is all that a camera needs.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub poses: Poses,
+    pub cube: Pose,
+}
 
 pub struct World {
     model: Model,
@@ -60,7 +67,16 @@ impl World {
         self.physics.cube()
     }
 
-    pub fn poses(&self) -> Poses {
+    /// What each motor was last told.
+    pub fn targets(&self) -> Joints {
+        self.physics.targets()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot { poses: self.poses(), cube: self.cube() }
+    }
+
+    fn poses(&self) -> Poses {
         self.model.forward(&self.physics.joints().position)
     }
 }

@@ -9,7 +9,7 @@ use rgbs_core::*;
 use rgbs_leap::codec::{self, Decoder, Packet};
 use rgbs_leap::table::Register;
 use rgbs_leap::{Config, Cue, Driver, Emulator, Fault, Model, Start};
-use rgbs_safety::{CheckedCommand, Guard, Limits};
+use rgbs_safety::{CheckedCommand, Limits, testing};
 use rgbs_serial::{Emulator as _, Loopback};
 
 pub const STEP: Duration = Duration::from_millis(2);
@@ -22,7 +22,7 @@ pub fn config() -> Config {
 
 pub fn limits() -> Limits {
     let rates = RateLimits { speed: 3.0, acceleration: 20.0, jerk: 500.0 };
-    Limits::new([-1.0; JOINTS], [2.0; JOINTS], MotionLimits { arm: rates, hand: rates }).unwrap()
+    testing::limits(-1.0, 2.0, MotionLimits { arm: rates, hand: rates })
 }
 
 /// Fingers that reach their goals at once, unless an object stops them.
@@ -155,7 +155,7 @@ impl Rig {
     }
 
     pub fn command(&mut self, angle: f64) {
-        self.device.command(Guard::new(limits(), &[angle; JOINTS]).unwrap().brake());
+        self.device.command(testing::guard(limits(), &[angle; JOINTS]).brake());
     }
 
     pub fn cue(&mut self, cue: Cue) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rgbs_core::device::{self, Phase, Request};
 use rgbs_core::{Clock, HAND, JOINTS};
 use rgbs_leap::{Config, Cue, Driver, Emulator, Model, Server, Start};
-use rgbs_safety::Guard;
+use rgbs_safety::testing;
 use rustypot::DynamixelProtocolHandler;
 
 use crate::rig::{Fingers, ROUNDING_RAD, config, limits};
@@ -86,7 +86,7 @@ fn the_drivers_thread_enables_moves_reconnects_and_leaves_the_hand_holding() {
     bench.serve_until(|_| monitor.phase() == Phase::Observing);
     device.request(Request::Enable);
     bench.serve_until(|_| monitor.phase() == Phase::Enabled);
-    device.command(Guard::new(limits(), &[1.0; JOINTS]).unwrap().brake());
+    device.command(testing::guard(limits(), &[1.0; JOINTS]).brake());
     bench.serve_until(|_| device.sample().is_some_and(|sample| (sample.value.position[15] - 1.0).abs() < ROUNDING_RAD));
 
     bench.server.cue(Cue::Vanish);

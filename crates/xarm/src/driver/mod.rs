@@ -121,6 +121,7 @@ impl Driver {
         {
             session.halt(self.now, wire);
             wire.abort();
+            self.port.monitor.set_unanswered(0);
             self.owes_stop = session.is_armed();
             if session.phase() == Phase::Enabled {
                 self.dropped = Some(cause.clone());

@@ -179,6 +179,7 @@ impl Session {
             self.fail(cause, now, wire);
         }
         self.poll(now, wire);
+        port.monitor.set_unanswered(self.exchange.waiting(register::SERVO) as u32);
         Ok(())
     }
 

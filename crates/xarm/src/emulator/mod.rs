@@ -52,6 +52,8 @@ pub enum Cue {
     Stall { seconds: f64 },
     /// The same on the control port alone.
     StallControl { seconds: f64 },
+    /// The same on the report ports alone.
+    StallReports { seconds: f64 },
     /// Every reply and report arrives this late.
     Lag { seconds: f64 },
     /// This fraction of replies and reports is replaced by noise.
@@ -111,6 +113,7 @@ pub(crate) struct Connection {
 struct Network {
     stalled_until: Time,
     control_stalled_until: Time,
+    reports_stalled_until: Time,
     lag: Duration,
     corrupt: Option<(f64, Pcg32)>,
     lose: Option<(f64, Pcg32)>,
@@ -165,6 +168,7 @@ impl Emulator {
         let now = self.now;
         let mut is_stalled = now < self.network.stalled_until;
         if let Some(period) = reports::period(client.channel) {
+            is_stalled |= now < self.network.reports_stalled_until;
             if now >= client.next_report {
                 client.next_report = (client.next_report + period).max(now + period / 2);
                 client.held.extend(self.network.carry(self.controller.report(client.channel), now));
@@ -189,6 +193,7 @@ impl Emulator {
         match cue {
             Cue::Stall { seconds } => network.stalled_until = self.now + span(seconds),
             Cue::StallControl { seconds } => network.control_stalled_until = self.now + span(seconds),
+            Cue::StallReports { seconds } => network.reports_stalled_until = self.now + span(seconds),
             Cue::Lag { seconds } => network.lag = span(seconds),
             Cue::Corrupt { fraction, seed } => network.corrupt = Some((fraction, Pcg32::seed_from_u64(seed))),
             Cue::Lose { fraction, seed } => network.lose = Some((fraction, Pcg32::seed_from_u64(seed))),

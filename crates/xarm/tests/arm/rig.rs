@@ -9,7 +9,7 @@ use rgbs_core::{
     ARM, ArmJoints, FingerDrive, Forces, HAND, JOINTS, JointStates, MotionLimits, NODES, Plant, RateLimits, Stamped,
     TICK, Time, join, split,
 };
-use rgbs_safety::{CheckedCommand, Guard, Limits};
+use rgbs_safety::{CheckedCommand, Guard, Limits, testing};
 use rgbs_xarm::codec::{Decoder, Message, register};
 use rgbs_xarm::{Config, Cue, Driver, Firmware, Loopback, Origins, Payload};
 
@@ -24,7 +24,7 @@ pub fn config() -> Config {
 
 pub fn limits() -> Limits {
     let rates = RateLimits { speed: SPEED_RAD_S, acceleration: 8.0, jerk: 200.0 };
-    Limits::new([-2.0; JOINTS], [2.0; JOINTS], MotionLimits { arm: rates, hand: rates }).unwrap()
+    testing::limits(-2.0, 2.0, MotionLimits { arm: rates, hand: rates })
 }
 
 pub fn gap(a: &ArmJoints, b: &ArmJoints) -> f64 {
@@ -127,7 +127,7 @@ impl Rig {
     }
 
     pub fn guard_at(&mut self, at: ArmJoints) {
-        self.guard = Guard::new(limits(), &join(&at, &[0.0; HAND]));
+        self.guard = Some(testing::guard(limits(), &join(&at, &[0.0; HAND])));
     }
 
     pub fn request(&mut self, request: Request) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rgbs_core::device::{Device, Monitor, Phase, Request, link};
 use rgbs_core::{ArmJoints, Clock, HAND, JOINTS, Time, join};
-use rgbs_safety::{CheckedCommand, Guard};
+use rgbs_safety::{CheckedCommand, testing};
 use rgbs_xarm::codec::Command;
 use rgbs_xarm::{Config, Cue, Driver, Firmware, Server, spawn};
 
@@ -69,7 +69,7 @@ fn the_thread_connects_streams_reconnects_and_leaves_the_arm_stopped() {
         host.until_phase(&device.monitor, Phase::Enabled);
 
         let goal = START.map(|q| q - 0.05);
-        let mut guard = Guard::new(limits(), &join(&START, &[0.0; HAND])).unwrap();
+        let mut guard = testing::guard(limits(), &join(&START, &[0.0; HAND]));
         host.until(|_| {
             device.command(guard.follow(&join(&goal, &[0.0; HAND]), &[0.0; JOINTS]));
             std::iter::from_fn(|| device.sample()).any(|sample| gap(&sample.value, &goal) < 1e-5)

@@ -1,0 +1,160 @@
+//! What an operator can ask of the control stage, and when it says no. Only these start motion.
+
+use rgbs_core::{ARM, Time, split};
+use rgbs_safety::{Fault, Mode, Rejection};
+
+use crate::control::{Activity, Control, Release};
+use crate::skin::is_near;
+use crate::{Rules, State};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Start {
+    /// Fixes the policy's noise.
+    pub seed: u64,
+    /// Of the policy's own pace: above 0, and 1 at most.
+    pub speed: f64,
+    /// Run the policy, and send the robot nothing.
+    pub shadow: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would be freed on the control thread")]
+pub enum Order {
+    /// Take up a task's rules.
+    Adopt(Rules),
+    /// From `Observing` to `Ready`. Nothing moves.
+    Enable,
+    /// Go to the task's start pose, then zero touch.
+    Home,
+    Start(Start),
+    /// Brake whatever is moving. The hand keeps its grip.
+    Stop,
+    /// Lift a fault. Nothing moves.
+    Clear,
+    /// End any run and open the fingers slowly, in any state.
+    Release,
+    /// Brake, put the arm in its stop state, and obey nothing more.
+    Shutdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the robot is {0}; {advice}", advice = advice(*.0))]
+    State(State),
+    #[error("the robot is still busy with an earlier command; wait for it, or run `rgbs stop`")]
+    Busy,
+    #[error("the daemon is shutting down")]
+    ShuttingDown,
+    #[error("no task is loaded; run `rgbs task switch NAME`")]
+    NoTask,
+    #[error("{0}. {remedy}", remedy = .0.remedy())]
+    Device(Fault),
+    #[error("the speed is {0}, expected above 0 and at most 1")]
+    Speed(f64),
+    #[error("the hand holds something, and going home would open it; run `rgbs release` first")]
+    Holding,
+    #[error("the straight way home is not clear: {0}; move the arm clear by hand, or change the task's `start`")]
+    Path(Rejection),
+    #[error("tactile node {0} is stuck, or reads a load with the hand open; `rgbs home` zeroes touch again")]
+    Node(usize),
+}
+
+fn advice(state: State) -> &'static str {
+    match state {
+        State::Offline => "`rgbs status` shows which device sends no data",
+        State::Observing => "run `rgbs enable` first",
+        State::Ready => "that needs another state",
+        State::Running | State::Paused => "run `rgbs stop` first",
+        State::Faulted => "`rgbs why` gives the cause, and `rgbs clear` lifts the fault",
+    }
+}
+
+impl Control {
+    pub(crate) fn obey(&mut self, order: Order, now: Time) -> Result<(), Refusal> {
+        match order {
+            Order::Stop => self.stop(),
+            _ if self.shutting_down => return Err(Refusal::ShuttingDown),
+            Order::Shutdown => {
+                self.stop();
+                self.shutting_down = true;
+            }
+            Order::Adopt(rules) => {
+                self.require(now, &[State::Offline, State::Observing, State::Ready, State::Faulted])?;
+                self.motors.guard.set_limits(rules.limits).then_some(()).ok_or(Refusal::Busy)?;
+                self.rules = Some(rules);
+            }
+            Order::Enable => {
+                self.require(now, &[State::Observing, State::Ready])?;
+                self.motors.enable(now, &mut self.sensors).then_some(()).ok_or(Refusal::Busy)?;
+            }
+            Order::Home => self.home(now)?,
+            Order::Start(start) => self.start(start, now)?,
+            Order::Clear if matches!(self.supervisor.mode(), Mode::Faulted(_)) => {
+                self.require(now, &[State::Faulted])?;
+                self.supervisor.clear();
+                self.motors.clear(now, &mut self.sensors);
+            }
+            Order::Clear => {}
+            Order::Release if self.release != Release::No => {}
+            Order::Release => {
+                self.sensors
+                    .stale(now, rgbs_safety::Source::Hand)
+                    .map_or(Ok(()), |fault| Err(Refusal::Device(fault)))?;
+                self.stop();
+                self.motors.borrow_hand(now, &mut self.sensors);
+                (self.release, self.completed) = (Release::Waiting, false);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.supervisor.stop();
+        self.motors.withdraw(&mut self.sensors);
+        self.release = Release::No;
+    }
+
+    fn require(&self, now: Time, states: &[State]) -> Result<(), Refusal> {
+        match self.state(now) {
+            state if !states.contains(&state) => Err(Refusal::State(state)),
+            _ if self.is_busy() => Err(Refusal::Busy),
+            _ => Ok(()),
+        }
+    }
+
+    /// The task's rules, if the robot may start moving by them.
+    fn ready(&self, now: Time, states: &[State]) -> Result<Rules, Refusal> {
+        self.require(now, states)?;
+        self.sensors.any_stale(now).map_or(Ok(()), |fault| Err(Refusal::Device(fault)))?;
+        self.rules.ok_or(Refusal::NoTask)
+    }
+
+    fn home(&mut self, now: Time) -> Result<(), Refusal> {
+        let start = self.ready(now, &[State::Ready])?.start;
+        let here = self.motors.guard.position();
+        if self.is_holding() && !is_near(&split(here).1, &split(&start).1) {
+            return Err(Refusal::Holding);
+        }
+        self.motors.guard.check_line(here, &start).map_err(Refusal::Path)?;
+        // A hand that holds something in nearly its start pose keeps its goals.
+        let goal =
+            if self.is_holding() { std::array::from_fn(|j| if j < ARM { start[j] } else { here[j] }) } else { start };
+        self.begin(Activity::Home { goal }, now)
+    }
+
+    fn start(&mut self, start: Start, now: Time) -> Result<(), Refusal> {
+        if !(start.speed > 0.0 && start.speed <= 1.0) {
+            return Err(Refusal::Speed(start.speed));
+        }
+        let rules = self.ready(now, if start.shadow { &[State::Ready, State::Observing] } else { &[State::Ready] })?;
+        self.suspect_node(now).map_or(Ok(()), |node| Err(Refusal::Node(node)))?;
+        self.begin(Activity::Policy { start, ends: now + rules.time_limit }, now)
+    }
+
+    fn begin(&mut self, activity: Activity, now: Time) -> Result<(), Refusal> {
+        self.supervisor.start().then_some(()).ok_or(Refusal::Busy)?;
+        (self.activity, self.completed) = (Some(activity), false);
+        self.plan_afresh(now);
+        Ok(())
+    }
+}
