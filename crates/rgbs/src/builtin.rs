@@ -3,6 +3,8 @@
 use std::io;
 use std::path::Path;
 
+use crate::config::Rig;
+
 pub const RIG: &str = "rig.toml";
 pub const TASK: &str = "pick-and-place";
 
@@ -18,6 +20,10 @@ pub const TEXTS: [(&str, &str); 5] = [
 pub fn read(path: &Path) -> io::Result<String> {
     let found = TEXTS.iter().find(|(name, _)| Path::new(name) == path);
     found.map(|(_, text)| (*text).to_owned()).ok_or_else(|| io::ErrorKind::NotFound.into())
+}
+
+pub fn rig() -> miette::Result<Rig> {
+    Rig::load(read, Path::new(RIG))
 }
 
 macro_rules! policy_files {

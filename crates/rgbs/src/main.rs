@@ -1,11 +1,9 @@
 //! The `rgbs` command line.
 
-mod builtin;
 mod commands;
-mod config;
-mod demo;
 mod output;
-mod policy;
+
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
@@ -24,6 +22,21 @@ struct Cli {
 enum Command {
     /// Run a few episodes on a simulated rig
     Demo(commands::demo::Args),
+    /// Serve a simulated rig to a daemon or a vendor's client
+    Sim(commands::sim::Args),
+    /// Connect to a rig and take commands on the socket that RGBS_SOCKET names
+    Daemon {
+        #[arg(long, value_name = "FILE")]
+        rig: PathBuf,
+        /// Drive real hardware without real-time priority, and accept pauses
+        #[arg(long)]
+        without_real_time: bool,
+    },
+    #[command(flatten)]
+    Operate(commands::operate::Command),
+    /// List, check or switch tasks
+    #[command(subcommand)]
+    Task(commands::task::Command),
     /// Bring in a camera's calibration
     #[command(subcommand)]
     Calibrate(commands::calibrate::Command),
@@ -42,6 +55,10 @@ fn main() -> miette::Result<()> {
     let Cli { json, command } = Cli::parse();
     match command {
         Command::Demo(args) => commands::demo::run(&args, json),
+        Command::Sim(args) => commands::sim::run(&args),
+        Command::Daemon { rig, without_real_time } => rgbs::daemon::run(&rig, without_real_time),
+        Command::Operate(command) => commands::operate::run(&command, json),
+        Command::Task(command) => commands::task::run(command, json),
         Command::Calibrate(command) => commands::calibrate::run(command, json),
         Command::Saliency(args) => commands::saliency::run(&args, json),
         Command::Policy(command) => commands::policy::run(command, json),

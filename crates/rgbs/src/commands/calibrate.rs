@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::config::from_disk;
+use rgbs::config::from_disk;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

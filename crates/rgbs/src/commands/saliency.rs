@@ -9,7 +9,7 @@ use rgbs_core::{Blob, ImageSettings, SaliencySettings};
 use rgbs_policy::Checkpoint;
 use serde_json::json;
 
-use crate::config::{Rig, Task, from_disk};
+use rgbs::config::{Rig, Task, from_disk};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,7 +35,7 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
     let rig = Rig::load(from_disk, &args.rig)?;
     let (joints, forces) = (numbers("--joints", &args.joints)?, numbers("--forces", &args.forces)?.map(|f| f as f32));
     let (image, saliency) = args.task.as_ref().map_or(Ok(Default::default()), |task| settings(&rig, task))?;
-    let blobs = rig.projector(&args.camera, &image, saliency)?.blobs(&joints, &forces);
+    let blobs = rig.projector(rig.camera_index(&args.camera)?, &image, saliency).blobs(&joints, &forces);
     let mut canvas = rgbs_saliency::Canvas::new(image.width, image.height);
     write(&args.output, &image, canvas.draw(&blobs))
         .map_err(|error| miette!("cannot write {}: {error}", args.output.display()))?;
@@ -54,10 +54,10 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
 }
 
 fn settings(rig: &Rig, task: &str) -> Result<(ImageSettings, SaliencySettings)> {
-    let folder = Task::load(from_disk, rig, task)?.policy;
+    let folder = Task::load(from_disk, rig, task)?.policy.into_inner();
     let context = || format!("cannot use the policy in {}", folder.display());
     let checkpoint = Checkpoint::open(&folder).into_diagnostic().wrap_err_with(context)?;
-    crate::policy::manifest(&checkpoint).map(|manifest| (manifest.image, manifest.saliency)).wrap_err_with(context)
+    rgbs::rig_policy::manifest(&checkpoint).map(|manifest| (manifest.image, manifest.saliency)).wrap_err_with(context)
 }
 
 fn numbers<const N: usize>(option: &str, list: &str) -> Result<[f64; N]> {

@@ -1,7 +1,7 @@
 //! Reads a file, and points at the place in it where something is wrong.
 
 use std::fmt::Display;
-use std::io::{self, Read as _};
+use std::io::{self, Read as _, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -24,6 +24,18 @@ pub fn from_disk(path: &Path) -> io::Result<String> {
         return Err(io::Error::other("it is over 4 MiB, the limit for a configuration file"));
     }
     String::from_utf8(bytes).map_err(|error| io::Error::other(format!("{error}; save it as UTF-8")))
+}
+
+/// Writes a file so that it is whole, old or new, whenever the power fails.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let partial = path.with_added_extension("partial");
+    let write = || {
+        let mut file = std::fs::File::create(&partial)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        std::fs::rename(&partial, path)
+    };
+    write().map_err(|error| miette!("cannot write {}: {error}", path.display()))
 }
 
 #[derive(Clone)]

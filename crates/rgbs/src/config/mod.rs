@@ -1,9 +1,11 @@
 //! The files that users write: the rig, its calibration and its tasks.
 
+mod cameras;
 mod file;
 mod rig;
 mod task;
 
-pub use file::from_disk;
-pub use rig::Rig;
+pub use cameras::Camera;
+pub use file::{File, Read, from_disk, replace};
+pub use rig::{Rig, Wiring};
 pub use task::Task;

@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use miette::{Result, miette};
-use rgbs_camera::{Calibration, CalibrationEntry};
-use rgbs_core::{ImageSettings, JOINT_NAMES, JOINTS, MotionLimits, SaliencySettings};
+use miette::{Result, bail, miette};
+use rgbs_core::{ImageSettings, JOINT_NAMES, JOINTS, Manifest, SaliencySettings};
 use rgbs_kinematics::{Model, NodeEntry, Nodes, pose_from};
-use rgbs_pipeline::Projector;
+use rgbs_pipeline::{Mind, Planner, Projector, Robot};
 use rgbs_safety::Limits;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::cameras::{self, Camera, CameraEntry};
 use super::file::{File, Read};
 
 #[derive(Deserialize)]
@@ -20,9 +20,14 @@ struct RigFile {
     _format: i64,
     #[serde(default)]
     emulated: bool,
+    task: Option<String>,
     calibration: CalibrationPaths,
     mount: Option<MountEntry>,
-    limits: Spanned<MotionLimits>,
+    limits: Spanned<rgbs_safety::Settings>,
+    arm: Option<Spanned<rgbs_xarm::Config>>,
+    hand: Option<Spanned<rgbs_leap::Config>>,
+    #[serde(default)]
+    board: Vec<Spanned<rgbs_tactile::Config>>,
     camera: Vec<Spanned<CameraEntry>>,
 }
 
@@ -45,23 +50,6 @@ struct MountEntry {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct CameraEntry {
-    name: String,
-    width: usize,
-    height: usize,
-    rate_hz: u32,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct CamerasFile {
-    #[serde(rename = "format")]
-    _format: i64,
-    camera: Vec<Spanned<CalibrationEntry>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct NodesFile {
     #[serde(rename = "format")]
     _format: i64,
@@ -70,19 +58,28 @@ struct NodesFile {
     nodes: Vec<NodeEntry>,
 }
 
-pub struct Camera {
-    /// For the size at which the camera runs.
-    pub calibration: Calibration,
-    pub rate_hz: u32,
+/// How to reach the devices, with paths resolved.
+#[derive(Clone)]
+pub struct Wiring {
+    pub arm: rgbs_xarm::Config,
+    pub hand: rgbs_leap::Config,
+    pub boards: Vec<rgbs_tactile::Config>,
 }
 
+#[derive(Clone)]
 pub struct Rig {
+    pub file: File,
+    /// The files that it names.
+    pub calibration: Vec<File>,
+    pub emulated: bool,
+    pub task: Option<String>,
     pub model: Model,
     pub nodes: Nodes,
     pub limits: Limits,
     pub cameras: Vec<Camera>,
-    /// The rig file, then those that it names.
-    pub files: Vec<File>,
+    /// Commands that only compute need none.
+    wiring: Option<Wiring>,
+    nodes_are_examples: bool,
 }
 
 impl Rig {
@@ -94,62 +91,129 @@ impl Rig {
         let urdfs = rig.calibration.urdf.get_ref().iter().map(named).collect::<Result<Vec<_>>>()?;
         let texts: Vec<&str> = urdfs.iter().map(|urdf| urdf.text.as_str()).collect();
         let names = rig.calibration.joints.as_ref().map_or(JOINT_NAMES, |names| names.each_ref().map(String::as_str));
-        let mount = rig.mount.map(|mount| pose_from(mount.xyz, mount.rpy));
+        let mount = rig.mount.as_ref().map(|mount| pose_from(mount.xyz, mount.rpy));
         let model =
             Model::from_urdf(&texts, &names, mount).map_err(|error| file.error(rig.calibration.urdf.span(), error))?;
         let limits = Limits::new(model.lower(), model.upper(), *rig.limits.get_ref())
             .map_err(|error| file.error(rig.limits.span(), error))?;
 
         let nodes_file = named(&rig.calibration.nodes)?;
-        let NodesFile { nodes, .. } = nodes_file.parse()?;
+        let NodesFile { nodes, example, .. } = nodes_file.parse()?;
         let nodes = Nodes::new(&model, &nodes).map_err(|error| miette!("{}: {error}", nodes_file.path.display()))?;
-
         let cameras_file = named(&rig.calibration.cameras)?;
-        let CamerasFile { camera: calibrations, .. } = cameras_file.parse()?;
-        named_once(&file, &rig.camera, |camera| &camera.name)?;
-        named_once(&cameras_file, &calibrations, |camera| &camera.name)?;
-        let cameras = rig.camera.iter().map(|entry| camera(entry, &file, &calibrations, &cameras_file));
-        let cameras = cameras.collect::<Result<_>>()?;
-
-        let files = [file, nodes_file, cameras_file].into_iter().chain(urdfs).collect();
-        Ok(Self { model, nodes, limits, cameras, files })
-    }
-
-    pub fn camera(&self, name: &str) -> Result<&Camera> {
-        self.cameras.iter().find(|camera| camera.calibration.name == name).ok_or_else(|| {
-            let names: Vec<_> = self.cameras.iter().map(|camera| &camera.calibration.name).collect();
-            miette!("the rig has no camera named `{name}`; it has {names:?}")
+        Ok(Self {
+            emulated: rig.emulated,
+            model,
+            nodes,
+            limits,
+            cameras: cameras::load(&rig.camera, &file, &cameras_file)?,
+            wiring: wiring(&rig, &file)?,
+            nodes_are_examples: example,
+            task: rig.task,
+            calibration: [nodes_file, cameras_file].into_iter().chain(urdfs).collect(),
+            file,
         })
     }
 
-    pub fn projector(&self, camera: &str, image: &ImageSettings, saliency: SaliencySettings) -> Result<Projector> {
-        Ok(Projector::new(&self.model, &self.nodes, &self.camera(camera)?.calibration, image, saliency))
+    /// Refuses a rig that must not be connected to as it is described.
+    pub fn wiring(&self) -> Result<&Wiring> {
+        let path = self.file.path.display();
+        let wiring = self.wiring.as_ref();
+        let wiring = wiring
+            .ok_or_else(|| miette!("{path} must give the rig's devices: `[arm]`, `[hand]` and each `[[board]]`"))?;
+        if self.emulated {
+            return Ok(wiring);
+        }
+        if self.nodes_are_examples {
+            bail!(
+                "{} holds example values; measure your nodes, then remove its `example` line",
+                self.calibration[0].path.display()
+            );
+        }
+        for Camera { calibration, example, capture } in &self.cameras {
+            let name = &calibration.name;
+            if example.pose() {
+                bail!("camera `{name}` has an example pose; bring in your own with `rgbs calibrate import`");
+            }
+            if capture.serial.is_empty() {
+                bail!("{path} gives camera `{name}` no `serial`; it is on the camera's label");
+            }
+        }
+        Ok(wiring)
+    }
+
+    pub fn is_same_but_for_task(&self, other: &Self) -> bool {
+        let content = |rig: &Self| {
+            let mut keys: toml::Table = rig.file.text.parse().unwrap_or_default();
+            keys.remove("task");
+            (keys, rig.calibration.iter().map(|file| file.text.clone()).collect::<Vec<_>>())
+        };
+        content(self) == content(other)
+    }
+
+    pub fn tasks_folder(&self) -> PathBuf {
+        self.file.beside("tasks")
+    }
+
+    /// Where the simulator of an emulated rig listens.
+    pub fn simulator_socket(&self) -> PathBuf {
+        self.file.beside("sim.sock")
+    }
+
+    pub fn robot(&self, slack: u32) -> Robot<'_> {
+        Robot { model: &self.model, nodes: &self.nodes, limits: self.limits, slack }
+    }
+
+    pub fn camera_index(&self, name: &str) -> Result<usize> {
+        let names: Vec<_> = self.cameras.iter().map(|camera| &camera.calibration.name).collect();
+        names
+            .iter()
+            .position(|other| *other == name)
+            .ok_or_else(|| miette!("the rig has no camera named `{name}`; it has {names:?}"))
+    }
+
+    pub fn projector(&self, camera: usize, image: &ImageSettings, saliency: SaliencySettings) -> Projector {
+        Projector::new(&self.model, &self.nodes, &self.cameras[camera].calibration, image, saliency)
+    }
+
+    /// Shows `planner` this rig as `manifest` asks.
+    pub fn mind(&self, manifest: &Manifest, planner: Box<dyn Planner>) -> Result<Mind> {
+        let view = |name: &String| {
+            self.camera_index(name).map(|at| (at, self.projector(at, &manifest.image, manifest.saliency)))
+        };
+        Ok(Mind {
+            planner,
+            period: manifest.period(),
+            views: manifest.cameras.iter().map(view).collect::<Result<_>>()?,
+        })
     }
 }
 
-fn named_once<T>(file: &File, entries: &[Spanned<T>], name: impl Fn(&T) -> &String) -> Result<()> {
-    let mut seen = std::collections::HashSet::new();
-    match entries.iter().find(|entry| !seen.insert(name(entry.get_ref()))) {
-        Some(twice) => Err(file.error(twice.span(), format!("`{}` is listed twice", name(twice.get_ref())))),
-        None => Ok(()),
+fn wiring(rig: &RigFile, file: &File) -> Result<Option<Wiring>> {
+    let (Some(arm), Some(hand), [first_board, ..]) = (&rig.arm, &rig.hand, &rig.board[..]) else { return Ok(None) };
+    arm.get_ref().check().map_err(|error| file.error(arm.span(), error))?;
+    hand.get_ref().check().map_err(|error| file.error(hand.span(), error))?;
+    for board in &rig.board {
+        board.get_ref().check().map_err(|error| file.error(board.span(), error))?;
     }
-}
-
-fn camera(
-    entry: &Spanned<CameraEntry>,
-    rig: &File,
-    calibrations: &[Spanned<CalibrationEntry>],
-    file: &File,
-) -> Result<Camera> {
-    let CameraEntry { name, width, height, rate_hz } = entry.get_ref();
-    let blame = |problem: String| rig.error(entry.span(), format!("camera `{name}` {problem}"));
-    let found = calibrations.iter().find(|calibration| calibration.get_ref().name == *name);
-    let found = found.ok_or_else(|| blame(format!("has no calibration in {}", file.path.display())))?;
-    let mut calibration = Calibration::new(found.get_ref()).map_err(|error| file.error(found.span(), error))?;
-    calibration.intrinsics = calibration.intrinsics.in_mode(*width, *height);
-    calibration.intrinsics.check().map_err(|error| blame(format!("cannot run at {width}x{height}: {error}")))?;
-    if !(10..=300).contains(rate_hz) {
-        return Err(blame(format!("has `rate_hz` {rate_hz}, expected 10 to 300")));
+    // An emulated rig is let off checks that protect real hardware.
+    if rig.emulated && !arm.get_ref().host.is_loopback() {
+        return Err(
+            file.error(arm.span(), "an emulated rig's arm must be on loopback; remove `emulated` for a real one")
+        );
     }
-    Ok(Camera { calibration, rate_hz: *rate_hz })
+    let (tool_speed, cap) = (rig.limits.get_ref().tool_speed, arm.get_ref().tool_speed);
+    if tool_speed > cap {
+        let problem =
+            format!("the arm's own `tool_speed` is {cap}, expected at least `limits.tool_speed`, {tool_speed}");
+        return Err(file.error(arm.span(), problem));
+    }
+    let board = |board: &Spanned<rgbs_tactile::Config>| rgbs_tactile::Config {
+        port: file.beside(&board.get_ref().port),
+        ..board.get_ref().clone()
+    };
+    let boards: Vec<_> = rig.board.iter().map(board).collect();
+    rgbs_tactile::check_coverage(&boards).map_err(|error| file.error(first_board.span(), error))?;
+    let hand = rgbs_leap::Config { port: file.beside(&hand.get_ref().port), ..hand.get_ref().clone() };
+    Ok(Some(Wiring { arm: *arm.get_ref(), hand, boards }))
 }

@@ -1,11 +1,13 @@
-//! A task file: which policy runs, from where and for how long.
+//! A task file: which policy runs, from where, for how long and within what.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use miette::Result;
-use rgbs_core::{JOINT_NAMES, Joints};
-use rgbs_policy::Sampler;
+use miette::{Result, bail, miette};
+use rgbs_core::{JOINT_NAMES, JOINTS, Joints};
+use rgbs_pipeline::Rules;
+use rgbs_policy::{Options, Sampler};
+use rgbs_safety::{Envelope, Limits, Tighter};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -13,46 +15,85 @@ use super::Rig;
 use super::file::{File, Read};
 
 const MAX_TIME_LIMIT_S: f64 = 86_400.0;
+const DEFAULT_STEPS: usize = 10;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct TaskFile {
     #[serde(rename = "format")]
     _format: i64,
-    policy: PathBuf,
-    start: Spanned<Joints>,
+    policy: Spanned<PathBuf>,
+    start: Spanned<Vec<f64>>,
     time_limit: Spanned<f64>,
     sampler: Option<Sampler>,
     steps: Option<usize>,
+    limits: Option<Spanned<Tighter>>,
 }
 
 pub struct Task {
-    pub policy: PathBuf,
-    pub start: Joints,
-    pub time_limit: Duration,
-    pub sampler: Sampler,
-    pub steps: usize,
     pub file: File,
+    /// Its span is where the file names it.
+    pub policy: Spanned<PathBuf>,
+    pub rules: Rules,
+    sampler: Sampler,
+    steps: usize,
 }
 
 impl Task {
     /// Reads `tasks/NAME.toml` beside the rig file.
     pub fn load(read: Read, rig: &Rig, name: &str) -> Result<Self> {
-        let file = File::read(read, &rig.files[0].beside(format!("tasks/{name}.toml")))?;
-        let task: TaskFile = file.parse()?;
-        let (start, seconds) = (*task.start.get_ref(), *task.time_limit.get_ref());
-        if let Some(j) = (0..start.len()).find(|&j| rig.limits.clamp(&start)[j] != start[j]) {
-            let (joint, body) = (JOINT_NAMES[j], &rig.model.bodies[j]);
-            let problem =
-                format!("joint `{joint}` starts at {}, expected {} to {} rad", start[j], body.lower, body.upper);
-            return Err(file.error(task.start.span(), problem));
+        if name.is_empty() || name.starts_with('.') || name.contains(['/', '\0']) {
+            bail!("{name:?} is no task's name, expected the name of a file in tasks/ without `.toml`");
         }
+        let file = File::read(read, &rig.tasks_folder().join(format!("{name}.toml")))
+            .map_err(|error| miette!(help = "`rgbs task list` names the tasks", "{error}"))?;
+        let task: TaskFile = file.parse()?;
+        let tighten = |tighter: Spanned<Tighter>| {
+            rig.limits.tightened(tighter.get_ref()).map_err(|error| file.error(tighter.span(), error))
+        };
+        let limits = task.limits.map_or(Ok(rig.limits), tighten)?;
+        let start =
+            start_pose(task.start.get_ref(), rig, &limits).map_err(|problem| file.error(task.start.span(), problem))?;
+        let seconds = *task.time_limit.get_ref();
         if !(seconds > 0.0 && seconds <= MAX_TIME_LIMIT_S) {
             let problem = format!("`time_limit` is {seconds}, expected above 0 and at most {MAX_TIME_LIMIT_S} seconds");
             return Err(file.error(task.time_limit.span(), problem));
         }
-        let time_limit = Duration::from_secs_f64(seconds);
-        let (sampler, steps) = (task.sampler.unwrap_or(Sampler::Ddim), task.steps.unwrap_or(10));
-        Ok(Self { policy: file.beside(task.policy), start, time_limit, sampler, steps, file })
+        Ok(Self {
+            policy: Spanned::new(task.policy.span(), file.beside(task.policy.get_ref())),
+            rules: Rules { limits, start, time_limit: Duration::from_secs_f64(seconds) },
+            sampler: task.sampler.unwrap_or(Sampler::Ddim),
+            steps: task.steps.unwrap_or(DEFAULT_STEPS),
+            file,
+        })
+    }
+
+    /// The tasks in a folder, sorted.
+    pub fn names(folder: &Path) -> Result<Vec<String>> {
+        let entries =
+            std::fs::read_dir(folder).map_err(|error| miette!("cannot read {}: {error}", folder.display()))?;
+        let name = |entry: std::fs::DirEntry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned());
+        let mut names: Vec<String> = entries.flatten().filter_map(name).filter(|name| !name.starts_with('.')).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    pub fn options(&self, threads: usize) -> Options {
+        Options { sampler: Some(self.sampler), steps: Some(self.steps), threads }
+    }
+}
+
+fn start_pose(angles: &[f64], rig: &Rig, limits: &Limits) -> Result<Joints, String> {
+    let start: Joints =
+        angles.try_into().map_err(|_| format!("`start` has {} angles, expected {JOINTS}", angles.len()))?;
+    if let Some(j) = (0..JOINTS).find(|&j| limits.clamp(&start)[j] != start[j]) {
+        let (joint, lower, upper) = (JOINT_NAMES[j], limits.lower()[j], limits.upper()[j]);
+        return Err(format!("joint `{joint}` starts at {}, expected {lower} to {upper} rad", start[j]));
+    }
+    match Envelope::new(&rig.model, &rig.nodes.0).clearance(&start, &limits.settings().workspace).nearest() {
+        (obstacle, clearance) if clearance < 0.0 => {
+            Err(format!("at `start` the robot is {:.0} mm into {obstacle}", -clearance * 1e3))
+        }
+        _ => Ok(start),
     }
 }

@@ -1,19 +1,46 @@
 //! Does for one episode what an operator would: enables, starts, watches, stops, and keeps the recording.
 
+use std::fmt;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, bail};
 use rgbs_core::Time;
-use rgbs_pipeline::{Event, Operator, Order, State};
+use rgbs_pipeline::{Event, Operator, Order, Rules, Start, State, Timings};
 use rgbs_record::EpisodeWriter;
 use rgbs_sim::Score;
-
-use super::Outcome;
+use serde::Serialize;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(20);
 
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    pub seed: u64,
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub score: Score,
+    pub pauses: u64,
+    pub fault: Option<String>,
+    /// How far the rig's clock fell behind because the host was late.
+    pub slip_s: f64,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (seconds, millimetres) = (self.seconds, self.score.distance_m * 1e3);
+        match (&self.fault, self.score.success, self.score.lifted) {
+            (_, true, _) => write!(f, "success in {seconds:.1} s, {millimetres:.0} mm from the target")?,
+            (Some(fault), ..) => write!(f, "stopped after {seconds:.1} s: {fault}")?,
+            (None, false, true) => write!(f, "out of time, with the cube {millimetres:.0} mm from the target")?,
+            (None, false, false) => write!(f, "out of time, with the cube never lifted")?,
+        }
+        if self.slip_s >= 0.05 {
+            write!(f, " (the host was late, so the clock slipped {:.2} s)", self.slip_s)?;
+        }
+        Ok(())
+    }
+}
+
 pub struct Episode {
-    time_limit: Duration,
     operator: Operator,
     recorder: Option<EpisodeWriter>,
     started: Option<Time>,
@@ -22,29 +49,39 @@ pub struct Episode {
 }
 
 impl Episode {
-    pub fn new(seed: u64, time_limit: Duration, operator: Operator, recorder: Option<EpisodeWriter>) -> Self {
-        let outcome = Outcome { seed, seconds: 0.0, score: Score::default(), fault: None, slip_s: 0.0 };
-        Self { time_limit, operator, recorder, started: None, stopping: false, outcome }
+    pub fn new(seed: u64, rules: Rules, mut operator: Operator, recorder: Option<EpisodeWriter>) -> Self {
+        operator.order(Order::Adopt(rules));
+        Self { operator, recorder, started: None, stopping: false, outcome: Outcome { seed, ..Outcome::default() } }
     }
 
     /// Whether the episode is over and the robot at rest. The clock must have started at zero.
-    pub fn step(&mut self, now: Time, score: &Score) -> Result<bool> {
-        self.take_events()?;
+    pub fn step(&mut self, now: Time, score: &Score, timings: &mut Timings) -> Result<bool> {
         let status = self.operator.status();
-        if let Some(fault) = status.fault {
-            self.outcome.fault.get_or_insert_with(|| fault.to_string());
+        self.take_events()?;
+        self.operator.collect_timings(timings);
+        self.outcome.pauses = status.counts.pauses;
+        if let Some(cause) = status.cause.filter(|_| status.state == State::Faulted) {
+            self.outcome.fault.get_or_insert_with(|| cause.value.to_string());
         }
+        let going = matches!(status.state, State::Running | State::Paused);
         match (self.started, status.state) {
-            _ if self.stopping => return Ok(status.at_rest && !matches!(status.state, State::Running | State::Paused)),
-            (None, State::Offline) if now - Time(0) > CONNECT_LIMIT => bail!("the simulated devices did not connect"),
+            _ if self.stopping => return Ok(!going && !status.busy),
+            (None, State::Running | State::Paused | State::Faulted) => self.started = Some(now),
+            (None, state) if now - Time(0) > CONNECT_LIMIT => {
+                bail!("the simulated rig is still {state} after {CONNECT_LIMIT:?}")
+            }
+            (None, _) if status.busy => {}
             (None, State::Offline) => {}
             (None, State::Observing) => _ = self.operator.order(Order::Enable),
-            (None, State::Ready) => _ = self.operator.order(Order::Start { seed: self.outcome.seed }),
-            (None, _) => self.started = Some(now),
+            (None, State::Ready) => {
+                _ = self.operator.order(Order::Start(Start { seed: self.outcome.seed, speed: 1.0, shadow: false }))
+            }
             (Some(started), _) => {
                 (self.outcome.score, self.outcome.seconds) = (*score, (now - started).as_secs_f64());
-                let over = score.success || self.outcome.fault.is_some() || now - started >= self.time_limit;
-                self.stopping = over && self.operator.order(Order::Stop);
+                self.stopping = score.success || !going;
+                if self.stopping {
+                    self.operator.order(Order::Stop);
+                }
             }
         }
         Ok(false)
@@ -62,17 +99,17 @@ impl Episode {
 
     fn take_events(&mut self) -> Result<()> {
         while let Some(event) = self.operator.event() {
-            match (event, &mut self.recorder) {
-                (Event::Failure(failure), _) => _ = self.outcome.fault.get_or_insert(failure),
-                (_, None) => {}
-                (Event::Tick(tick), Some(recorder)) => recorder.tick(&tick).into_diagnostic()?,
-                (Event::Observation(observation), Some(recorder)) => {
-                    recorder.observation(&observation).into_diagnostic()?
+            let written = match (event, &mut self.recorder) {
+                (Event::Failure(failure), _) => {
+                    self.outcome.fault.get_or_insert(format!("the policy failed: {failure}"));
+                    Ok(())
                 }
-                (Event::Chunk { arrived, seed, chunk }, Some(recorder)) => {
-                    recorder.chunk(arrived, seed, &chunk).into_diagnostic()?;
-                }
-            }
+                (_, None) => Ok(()),
+                (Event::Tick(tick), Some(recorder)) => recorder.tick(&tick),
+                (Event::Observation(observation), Some(recorder)) => recorder.observation(&observation),
+                (Event::Chunk { arrived, seed, chunk }, Some(recorder)) => recorder.chunk(arrived, seed, &chunk),
+            };
+            written.into_diagnostic()?;
         }
         Ok(())
     }

@@ -9,7 +9,14 @@ use rgbs_pipeline::{Planner, PlannerError};
 use rgbs_sim::Demonstrator;
 
 /// The cube's true pose, which no policy gets to see.
-pub type Truth = Arc<Mutex<Pose>>;
+#[derive(Clone, Default)]
+pub struct Truth(Arc<Mutex<Pose>>);
+
+impl Truth {
+    pub fn set(&self, cube: Pose) {
+        *self.0.lock().expect("no holder of this lock panics") = cube;
+    }
+}
 
 pub struct Expert {
     model: Model,
@@ -37,7 +44,7 @@ impl Planner for Expert {
     }
 
     fn observe(&mut self, observation: &Observation) -> Result<(), PlannerError> {
-        let cube = *self.truth.lock().expect("no holder of this lock panics");
+        let cube = *self.truth.0.lock().expect("no holder of this lock panics");
         self.rows = self.demonstrator.plan(&observation.joints, &observation.forces, &cube);
         Ok(())
     }

@@ -1,122 +1,171 @@
 //! Episodes on the simulated rig.
 
-mod bench;
 mod episode;
 mod expert;
 
-use std::fmt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
-use rgbs_core::{ImageSettings, JOINT_NAMES, Manifest, SaliencySettings, Time};
-use rgbs_pipeline::{Pipeline, Planner, Timings};
+use rgbs_core::{Clock, ImageSettings, JOINT_NAMES, Manifest, SaliencySettings};
+use rgbs_pipeline::{Operator, Pipeline, Planner, Timings};
 use rgbs_policy::{Checkpoint, Options};
 use rgbs_record::{EpisodeWriter, Header};
-use rgbs_sim::{STEP, Scene, Score};
-use serde::Serialize;
+use rgbs_serial::Cue;
+use rgbs_sim::Scene;
+use serde_json::json;
 
+pub use episode::Outcome;
+pub use expert::{Expert, Truth};
+
+use crate::bench::Bench;
 use crate::builtin;
-use crate::commands::demo::Args;
 use crate::config::{Rig, Task};
-use crate::policy::RigPolicy;
-use bench::Bench;
+use crate::devices::{self, Drivers};
+use crate::rig_policy::RigPolicy;
+use crate::simulator::{CameraCue, Simulator};
 use episode::Episode;
-use expert::{Expert, Truth};
 
-/// How long inference takes on the simulated clock.
-const SIMULATED_INFERENCE: Duration = Duration::from_millis(20);
 /// Small enough to train on in an hour without a GPU.
 const DEMONSTRATION_IMAGE: ImageSettings = ImageSettings { width: 64, height: 64, crop: Some(1.0) };
+const POLL: Duration = Duration::from_millis(10);
 
-#[derive(Serialize)]
-pub struct Outcome {
-    pub seed: u64,
-    pub seconds: f64,
-    #[serde(flatten)]
-    pub score: Score,
-    pub fault: Option<String>,
-    /// How far the rig's clock fell behind because the host was late.
-    pub slip_s: f64,
+#[derive(clap::Args)]
+pub struct Settings {
+    #[arg(long, value_name = "NAME", default_value = builtin::TASK, value_parser = [builtin::TASK])]
+    pub task: String,
+    /// Use a simulated clock: as fast as the machine can, and the same result every time
+    #[arg(long)]
+    pub fast: bool,
+    /// Put the scripted demonstrator in the policy's place, and disturb it
+    #[arg(long)]
+    pub expert: bool,
+    /// Run this policy folder instead of the built-in policy
+    #[arg(long, value_name = "DIR", conflicts_with = "expert")]
+    pub policy: Option<PathBuf>,
+    /// Black out both cameras, leaving the policy only touch and joints
+    #[arg(long)]
+    pub blind: bool,
+    /// Lose this fraction of all serial frames, and corrupt as many again
+    #[arg(long, value_name = "FRACTION", default_value_t = 0.0, value_parser = fraction)]
+    pub line_faults: f64,
+    /// Save each episode in this folder
+    #[arg(long, value_name = "DIR")]
+    pub record: Option<PathBuf>,
 }
 
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (seconds, millimetres) = (self.seconds, self.score.distance_m * 1e3);
-        match (&self.fault, self.score.success, self.score.lifted) {
-            (Some(fault), ..) => write!(f, "stopped after {seconds:.1} s: {fault}")?,
-            (None, true, _) => write!(f, "success in {seconds:.1} s, {millimetres:.0} mm from the target")?,
-            (None, false, true) => write!(f, "out of time, with the cube {millimetres:.0} mm from the target")?,
-            (None, false, false) => write!(f, "out of time, with the cube never lifted")?,
-        }
-        if self.slip_s >= 0.05 {
-            write!(f, " (the host was late, so the clock slipped {:.2} s)", self.slip_s)?;
-        }
-        Ok(())
-    }
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
 }
 
 pub struct Demo<'a> {
-    args: &'a Args,
+    settings: &'a Settings,
     rig: Rig,
     task: Task,
-    manifest: Manifest,
-    planner: Box<dyn Planner>,
+    /// The scripted demonstrator has none.
+    checkpoint: Option<Checkpoint>,
     truth: Truth,
     pub timings: Timings,
 }
 
 impl<'a> Demo<'a> {
-    pub fn new(args: &'a Args) -> Result<Self> {
-        let rig = Rig::load(builtin::read, Path::new(builtin::RIG))?;
-        let task = Task::load(builtin::read, &rig, &args.task)?;
-        let truth = Truth::default();
-        let (manifest, planner): (_, Box<dyn Planner>) = if args.expert {
-            let manifest = demonstration_manifest(&rig);
-            let expert = Expert::new(&rig.model, manifest.period(), truth.clone());
-            (manifest, Box::new(expert))
-        } else {
-            let policy = load_policy(args, &rig, &task).wrap_err("cannot use the policy")?;
-            (policy.manifest.clone(), Box::new(policy))
-        };
-        Ok(Self { args, rig, task, manifest, planner, truth, timings: Timings::default() })
+    pub fn new(settings: &'a Settings) -> Result<Self> {
+        let rig = builtin::rig()?;
+        let task = Task::load(builtin::read, &rig, &settings.task)?;
+        let open =
+            || settings.policy.as_deref().map_or_else(|| Checkpoint::from_files(builtin::POLICY), Checkpoint::open);
+        let checkpoint =
+            (!settings.expert).then(open).transpose().into_diagnostic().wrap_err("cannot use the policy")?;
+        Ok(Self { settings, rig, task, checkpoint, truth: Truth::default(), timings: Timings::default() })
     }
 
+    /// Each episode has a world, devices and a pipeline of its own, so it depends on nothing but its seed.
     pub fn episode(&mut self, seed: u64) -> Result<Outcome> {
-        let scene = if self.args.expert { Scene::disturbed(seed, &self.rig.model) } else { Scene::new(seed) };
-        let (mut bench, devices) = Bench::new(&self.rig, &scene, &self.manifest, self.args.blind, &self.truth)?;
-        let recorder = self.args.record.as_ref().map(|dir| EpisodeWriter::create(dir, &self.header(seed)));
-        let (mut pipeline, operator) =
-            Pipeline::new(devices, self.rig.limits, &self.manifest, &mut *self.planner, SIMULATED_INFERENCE);
-        let mut episode = Episode::new(seed, self.task.time_limit, operator, recorder.transpose().into_diagnostic()?);
-        let mut now = Time(0);
-        while !episode.step(now, &bench.world.score())? {
-            now += STEP;
-            bench.step(now);
-            pipeline.step(now);
+        let scene = if self.settings.expert { Scene::disturbed(seed, &self.rig.model) } else { Scene::new(seed) };
+        let planner = self.planner().wrap_err("cannot use the policy")?;
+        if self.settings.fast { self.on_a_simulated_clock(&scene, planner) } else { self.in_real_time(&scene, planner) }
+    }
+
+    fn on_a_simulated_clock(&mut self, scene: &Scene, planner: (Manifest, Box<dyn Planner>)) -> Result<Outcome> {
+        let (mut bench, operator) = Bench::new(&self.rig, scene)?;
+        self.line_cues(scene.seed).into_iter().for_each(|cue| bench.hand.cue(cue));
+        for (seed, board) in (scene.seed.wrapping_add(1)..).zip(&mut bench.boards) {
+            self.line_cues(seed).into_iter().for_each(|cue| board.cue(cue));
         }
-        self.timings.add(&pipeline.timings);
+        bench.cameras.iter_mut().filter(|_| self.settings.blind).for_each(|camera| camera.cue(CameraCue::Dark));
+        let mut episode = self.begin(scene.seed, operator, planner)?;
+        while !episode.step(bench.now, &bench.world.score(), &mut self.timings)? {
+            self.truth.set(bench.world.cube());
+            bench.step();
+        }
         episode.finish(Duration::ZERO)
     }
 
-    fn header(&self, seed: u64) -> Header {
-        let files = self.rig.files.iter().chain([&self.task.file]);
-        Header {
-            // A recording holds the joints in the rig's order, whatever the policy's is.
-            manifest: Manifest {
-                joints: JOINT_NAMES.map(String::from).into(),
-                limits: Some(*self.rig.limits.motion()),
-                ..self.manifest.clone()
-            },
-            task: self.args.task.clone(),
-            seed,
-            source: if self.args.expert { "scripted" } else { "policy" }.into(),
-            files: files.map(|file| (file.path.display().to_string(), file.text.clone())).collect(),
+    fn in_real_time(&mut self, scene: &Scene, planner: (Manifest, Box<dyn Planner>)) -> Result<Outcome> {
+        let (dir, clock) = (tempfile::tempdir().into_diagnostic()?, Clock::start());
+        let simulator = Simulator::start(dir.path(), scene, &clock, true)?;
+        let (rig, handle) = (&simulator.rig, &simulator.handle);
+        for cue in self.line_cues::<()>(scene.seed) {
+            ["hand", "boards"].into_iter().try_for_each(|device| handle.cue(device.into(), json!(cue)))?;
         }
+        for camera in rig.cameras.iter().filter(|_| self.settings.blind) {
+            handle.cue(camera.calibration.name.clone(), json!(CameraCue::Dark))?;
+        }
+        let slack = devices::slack(rig, rgbs_pipeline::has_real_time_priority());
+        let (drivers, mut devices) = Drivers::new(rig, slack)?;
+        let connected = drivers.spawn(rig, &mut devices, &clock)?;
+        let (pipeline, operator) = Pipeline::new(devices, &rig.robot(slack));
+        let threads = pipeline.spawn(&clock);
+        let mut episode = self.begin(scene.seed, operator, planner)?;
+        while !episode.step(clock.now(), &handle.score()?, &mut self.timings)? {
+            self.truth.set(handle.snapshot()?.cube);
+            std::thread::sleep(POLL);
+        }
+        drop(threads);
+        connected.threads.into_iter().for_each(|driver| _ = driver.join());
+        episode.finish(clock.slip())
+    }
+
+    fn line_cues<F>(&self, seed: u64) -> [Cue<F>; 2] {
+        let fraction = self.settings.line_faults;
+        [Cue::Lose { fraction, seed }, Cue::Corrupt { fraction, seed }]
+    }
+
+    fn planner(&self) -> Result<(Manifest, Box<dyn Planner>)> {
+        let Some(checkpoint) = &self.checkpoint else {
+            let manifest = demonstration_manifest(&self.rig);
+            let expert = Expert::new(&self.rig.model, manifest.period(), self.truth.clone());
+            return Ok((manifest, Box::new(expert)));
+        };
+        // One core is left for the simulator.
+        let threads = (Options::default().threads - 1).max(1);
+        let policy = RigPolicy::new(checkpoint, self.task.options(threads), &self.rig)?;
+        Ok((policy.manifest.clone(), Box::new(policy)))
+    }
+
+    fn begin(
+        &self,
+        seed: u64,
+        mut operator: Operator,
+        (manifest, planner): (Manifest, Box<dyn Planner>),
+    ) -> Result<Episode> {
+        operator.load(self.rig.mind(&manifest, planner)?);
+        let files = [&self.rig.file, &self.task.file].into_iter().chain(&self.rig.calibration);
+        // A recording holds the joints in the rig's order, whatever the policy's is.
+        let (joints, limits) = (JOINT_NAMES.map(String::from).into(), Some(self.task.rules.limits.motion()));
+        let header = Header {
+            manifest: Manifest { joints, limits, ..manifest },
+            task: self.settings.task.clone(),
+            seed,
+            source: if self.settings.expert { "scripted" } else { "policy" }.into(),
+            files: files.map(|file| (file.path.display().to_string(), file.text.clone())).collect(),
+        };
+        let recorder = self.settings.record.as_ref().map(|dir| EpisodeWriter::create(dir, &header));
+        Ok(Episode::new(seed, self.task.rules, operator, recorder.transpose().into_diagnostic()?))
     }
 }
 
-fn demonstration_manifest(rig: &Rig) -> Manifest {
+pub fn demonstration_manifest(rig: &Rig) -> Manifest {
     Manifest {
         format: Manifest::FORMAT,
         rate_hz: 20,
@@ -127,12 +176,4 @@ fn demonstration_manifest(rig: &Rig) -> Manifest {
         saliency: SaliencySettings::default(),
         limits: None,
     }
-}
-
-fn load_policy(args: &Args, rig: &Rig, task: &Task) -> Result<RigPolicy> {
-    let checkpoint = args.policy.as_deref().map_or_else(|| Checkpoint::from_files(builtin::POLICY), Checkpoint::open);
-    // One core is left for the simulator.
-    let threads = (Options::default().threads - 1).max(1);
-    let options = Options { sampler: Some(task.sampler), steps: Some(task.steps), threads };
-    RigPolicy::new(&checkpoint.into_diagnostic()?, options, rig)
 }

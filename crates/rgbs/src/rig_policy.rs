@@ -11,7 +11,7 @@ use crate::config::Rig;
 pub struct RigPolicy {
     /// With the cameras in the network's order.
     pub manifest: Manifest,
-    policy: Policy,
+    pub policy: Policy,
     /// The rig's index of each of the policy's joints.
     joints: Vec<usize>,
     canvases: Vec<Canvas>,
@@ -27,7 +27,7 @@ impl RigPolicy {
         checkpoint.check_manifest(manifest).into_diagnostic()?;
         let manifest = Manifest { cameras: checkpoint.shape().cameras.clone(), ..manifest.clone() };
         for camera in &manifest.cameras {
-            rig.camera(camera)?;
+            rig.camera_index(camera)?;
         }
         if let Some(missing) = JOINT_NAMES.iter().find(|name| !manifest.joints.iter().any(|joint| joint == *name)) {
             bail!("it does not drive the rig's joint `{missing}`; its joints are {:?}", manifest.joints);

@@ -1,0 +1,64 @@
+//! `rgbs task`
+
+use std::path::PathBuf;
+
+use miette::Result;
+use rgbs::config::{Rig, Task, from_disk};
+use rgbs::daemon::protocol::{Request, TaskFit, TaskList, call};
+
+use crate::output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Name the tasks beside the rig file
+    List {
+        /// Read this rig's, with no daemon
+        #[arg(long, value_name = "FILE")]
+        rig: Option<PathBuf>,
+    },
+    /// Load a task and time its policy, without switching to it
+    Check {
+        name: String,
+        /// Check it against this rig, with no daemon
+        #[arg(long, value_name = "FILE")]
+        rig: Option<PathBuf>,
+    },
+    /// Load a task in place of the active one; nothing moves
+    Switch { name: String },
+}
+
+pub fn run(command: Command, json: bool) -> Result<()> {
+    match command {
+        Command::List { rig } => {
+            let list = match rig {
+                Some(path) => {
+                    TaskList { tasks: Task::names(&Rig::load(from_disk, &path)?.tasks_folder())?, active: None }
+                }
+                None => call(&Request::TaskList)?,
+            };
+            let line = |name: &String| {
+                format!("{} {}\n", if Some(name) == list.active.as_ref() { "*" } else { " " }, name.escape_debug())
+            };
+            output::print(json, &list, &list.tasks.iter().map(line).collect::<String>());
+        }
+        Command::Check { name, rig: Some(path) } => {
+            let rig = Rig::load(from_disk, &path)?;
+            print_fit(
+                json,
+                "fits",
+                &rgbs::daemon::tasks::prepare(&rig, &name, rgbs_pipeline::has_real_time_priority())?.fit,
+            );
+        }
+        Command::Check { name, rig: None } => print_fit(json, "fits", &call(&Request::TaskCheck { name })?),
+        Command::Switch { name } => print_fit(json, "is loaded", &call(&Request::TaskSwitch { name })?),
+    }
+    Ok(())
+}
+
+fn print_fit(json: bool, verdict: &str, fit: &TaskFit) {
+    let TaskFit { task, inference_ms, needed_ms, plan_ms, notes } = fit;
+    let text = format!(
+        "{task} {verdict}: inference takes up to {inference_ms} ms, so {needed_ms} ms of each {plan_ms} ms plan are needed\n"
+    );
+    output::print(json, fit, &(text + &notes.join("\n")));
+}

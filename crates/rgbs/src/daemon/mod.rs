@@ -1,0 +1,132 @@
+//! The service: connects to the rig, answers the control socket, and keeps systemd informed.
+
+mod chronicle;
+mod memory;
+pub mod protocol;
+mod report;
+mod service;
+mod switching;
+pub mod tasks;
+
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use miette::{IntoDiagnostic, Result, bail};
+use rgbs_core::Clock;
+use rgbs_pipeline::{Order, Pipeline};
+use rustix::mm::{MlockAllFlags, mlockall};
+use sd_notify::{NotifyState, notify};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::config::{Rig, from_disk};
+use crate::devices::{self, Drivers};
+use crate::socket::Server;
+use memory::Memory;
+use service::Service;
+
+const POLL: Duration = Duration::from_millis(20);
+/// Together under the two seconds that an exit may take.
+const BRAKING_LIMIT: Duration = Duration::from_millis(900);
+const PARTING_LIMIT: Duration = Duration::from_millis(600);
+
+/// Runs until SIGTERM or SIGINT. It comes up observing: nothing moves until it is told to.
+pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
+    let signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).into_diagnostic()?;
+    // Nobody outside the group may get in between the socket's creation and its permissions.
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o027));
+    let rig = Rig::load(from_disk, rig_path)?;
+    let real_time = rgbs_pipeline::has_real_time_priority();
+    let slack = devices::slack(&rig, real_time);
+    let (mut drivers, mut devices) = Drivers::new(&rig, slack)?;
+    let mut notices = Vec::from_iter(priority_notice(&rig, real_time, without_real_time, slack)?);
+    let memory = Memory::open(&rig)?;
+    if memory.was_interrupted() {
+        notices.push(memory.restore_baselines(&mut drivers.boards));
+    }
+
+    let clock = Clock::start();
+    let connected = drivers.spawn(&rig, &mut devices, &clock)?;
+    let (pipeline, operator) = Pipeline::new(devices, &rig.robot(slack));
+    let threads = pipeline.spawn(&clock);
+    // Before any policy is loaded, so that the control path is pinned and the tensors are not.
+    if let Err(error) = mlockall(MlockAllFlags::CURRENT | MlockAllFlags::ONFAULT) {
+        notices.extend(
+            (!rig.emulated)
+                .then(|| format!("memory is not locked ({error}); raise the limit, as the systemd unit does")),
+        );
+    }
+    let (log, entries) = chronicle::channel();
+    let service = Arc::new(Service::new(rig, operator, connected.senses, memory, real_time, notices, log));
+    let (ending, ended) = mpsc::channel();
+    spawn_with(&service, move |service| chronicle::keep(service, &entries));
+    spawn_with(&service, move |service| answer_signals(signals, service, &ending));
+    service.load_first_task();
+    let serving = service.clone();
+    let server = Server::start(&protocol::socket_path(), move |request, process| serving.handle(request, process))?;
+    let _ = notify(&[NotifyState::Ready]);
+
+    feed_watchdog(&service, &ended);
+
+    let _ = notify(&[NotifyState::Stopping]);
+    let status = service.wait_for(BRAKING_LIMIT, |status| !status.busy);
+    drop((server, threads));
+    let parting = Instant::now();
+    service.close(&status);
+    while parting.elapsed() < PARTING_LIMIT && !connected.threads.iter().all(thread::JoinHandle::is_finished) {
+        thread::sleep(POLL);
+    }
+    Ok(())
+}
+
+fn priority_notice(rig: &Rig, real_time: bool, allowed: bool, slack: u32) -> Result<Option<String>> {
+    Ok(match (real_time, rig.emulated, allowed) {
+        (true, ..) => None,
+        (false, true, _) => {
+            Some(format!("no real-time priority, so this emulated rig's deadlines are {slack} times as long"))
+        }
+        (false, false, true) => Some("no real-time priority: a busy machine will make the robot pause".into()),
+        (false, false, false) => bail!(
+            "this process may not use real-time priority, which a real rig needs; run it from the systemd unit, \
+             raise `ulimit -r` to 49, or accept pauses with --without-real-time"
+        ),
+    })
+}
+
+fn spawn_with(service: &Arc<Service>, work: impl FnOnce(&Arc<Service>) + Send + 'static) {
+    let service = service.clone();
+    thread::spawn(move || work(&service));
+}
+
+fn answer_signals(mut signals: Signals, service: &Arc<Service>, ending: &mpsc::Sender<()>) {
+    let mut is_ending = false;
+    for signal in &mut signals {
+        if signal == SIGHUP {
+            // systemd waits for these two, in this order.
+            let _ = NotifyState::monotonic_usec_now().and_then(|now| notify(&[NotifyState::Reloading, now]));
+            spawn_with(service, |service| {
+                service.reload();
+                let _ = notify(&[NotifyState::Ready]);
+            });
+        } else if std::mem::replace(&mut is_ending, true) {
+            std::process::exit(128 + signal);
+        } else {
+            service.send(Order::Shutdown);
+            let _ = ending.send(());
+        }
+    }
+}
+
+/// systemd hears from us only while ticks advance, so a stuck control thread gets the process killed.
+fn feed_watchdog(service: &Service, ended: &mpsc::Receiver<()>) {
+    let period = sd_notify::watchdog_enabled().map_or(Duration::MAX, |limit| limit / 4);
+    let mut ticks = 0;
+    while ended.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) {
+        let now = service.status().counts.ticks;
+        if std::mem::replace(&mut ticks, now) != now {
+            let _ = notify(&[NotifyState::Watchdog]);
+        }
+    }
+}

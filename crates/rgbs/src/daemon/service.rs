@@ -1,0 +1,245 @@
+//! Carries out the control socket's requests.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::time::{Duration, Instant, SystemTime};
+
+use miette::{Result, bail, miette};
+use rgbs_pipeline::{Operator, Order, Refusal, Start, State, Status};
+use serde_json::json;
+
+use super::chronicle::Log;
+use super::memory::Memory;
+use super::protocol::Request;
+use super::report::Books;
+use crate::config::Rig;
+use crate::devices::Senses;
+use crate::socket::{Answer, describe};
+
+const POLL: Duration = Duration::from_millis(2);
+const ANSWER_LIMIT: Duration = Duration::from_secs(2);
+/// The period of the slowest board that we know of, with room to spare.
+const TARE_FRAME: Duration = Duration::from_millis(25);
+
+pub(super) struct Service {
+    /// Locking it is what makes a command the only one under way. Stop, release and status never wait for it.
+    rig: Mutex<Rig>,
+    /// Who holds that lock, and who started the run.
+    holder: Mutex<i32>,
+    starter: Mutex<i32>,
+    /// How many times the robot has been told to stop, so that a command that was overtaken by one gives up.
+    stops: AtomicU64,
+    operator: Mutex<Operator>,
+    pub senses: Senses,
+    pub memory: Memory,
+    pub books: Mutex<Books>,
+    pub real_time: bool,
+    pub tasks_folder: std::path::PathBuf,
+    pub log: Log,
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    // A request that panicked must not take `stop` down with it.
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+impl Service {
+    pub fn new(
+        rig: Rig,
+        operator: Operator,
+        senses: Senses,
+        memory: Memory,
+        real_time: bool,
+        notices: Vec<String>,
+        log: Log,
+    ) -> Self {
+        Self {
+            books: Mutex::new(Books::new(&rig, &senses, notices)),
+            tasks_folder: rig.tasks_folder(),
+            rig: Mutex::new(rig),
+            holder: Mutex::default(),
+            starter: Mutex::default(),
+            stops: AtomicU64::new(0),
+            operator: Mutex::new(operator),
+            senses,
+            memory,
+            real_time,
+            log,
+        }
+    }
+
+    pub fn handle(&self, request: Request, process: i32) -> Result<Answer> {
+        let result = self.carry_out(&request, process);
+        if !matches!(request, Request::Status | Request::TaskList) {
+            self.log.request(format!("{request:?}"), process, result.as_ref().err().map(describe));
+        }
+        Ok((result?, Vec::new()))
+    }
+
+    fn carry_out(&self, request: &Request, process: i32) -> Result<serde_json::Value> {
+        let stops = self.stops.load(SeqCst);
+        match request {
+            Request::Status => {}
+            Request::Stop => _ = self.interrupt(Order::Stop)?,
+            Request::Release => self.require_completed(&self.interrupt(Order::Release)?)?,
+            Request::Enable => self.exclusively(process).and_then(|_only| self.enable(stops))?,
+            Request::Home => self.home(&*self.exclusively(process)?, stops, process)?,
+            &Request::Start { speed, shadow, seed } => {
+                let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+                let start =
+                    Start { seed: seed.unwrap_or(since_1970.as_nanos() as u64), speed: speed.unwrap_or(1.0), shadow };
+                let mut rig = self.exclusively(process)?;
+                self.match_devices(&mut rig)?;
+                self.move_by(Order::Start(start), stops, process)?;
+            }
+            Request::Clear => {
+                self.order(Order::Clear)?;
+                self.require_no_fault(&self.wait_for(Duration::MAX, |status| !status.busy))?;
+            }
+            Request::TaskList => return Ok(json!(self.task_list()?)),
+            Request::TaskCheck { name } => return Ok(json!(self.prepare(&*self.exclusively(process)?, name)?.fit)),
+            Request::TaskSwitch { name } => return Ok(json!(self.switch(&*self.exclusively(process)?, name)?)),
+        }
+        Ok(json!(self.report()))
+    }
+
+    pub fn exclusively(&self, process: i32) -> Result<MutexGuard<'_, Rig>> {
+        let rig = match self.rig.try_lock() {
+            Ok(rig) => rig,
+            Err(TryLockError::Poisoned(rig)) => rig.into_inner(),
+            Err(TryLockError::WouldBlock) => bail!(
+                "a command from process {} is still under way; wait for it, or run `rgbs stop`",
+                lock(&self.holder)
+            ),
+        };
+        *lock(&self.holder) = process;
+        Ok(rig)
+    }
+
+    fn enable(&self, stops: u64) -> Result<()> {
+        self.memory.mark_enabled(&self.senses.baselines)?;
+        self.order_unless_stopped(Order::Enable, stops)?;
+        let status = self.wait_for(Duration::MAX, |status| !status.busy);
+        self.require_no_fault(&status)?;
+        if status.state == State::Observing {
+            bail!("enabling was stopped");
+        }
+        Ok(())
+    }
+
+    fn home(&self, rig: &Rig, stops: u64, process: i32) -> Result<()> {
+        self.move_by(Order::Home, stops, process)?;
+        self.require_completed(&self.wait_for(Duration::MAX, |status| !status.busy))?;
+        let frames = rig.wiring()?.boards.iter().map(|board| board.tare_frames).max().unwrap_or_default();
+        std::thread::sleep(TARE_FRAME * (frames as u32 + 2));
+        Ok(())
+    }
+
+    fn interrupt(&self, order: Order) -> Result<Status> {
+        self.stops.fetch_add(1, SeqCst);
+        self.order(order)?;
+        Ok(self.wait_for(Duration::MAX, |status| !status.busy))
+    }
+
+    fn move_by(&self, order: Order, stops: u64, process: i32) -> Result<()> {
+        self.order_unless_stopped(order, stops)?;
+        *lock(&self.starter) = process;
+        lock(&self.books).failure = None;
+        Ok(())
+    }
+
+    fn require_no_fault(&self, status: &Status) -> Result<()> {
+        match self.cause(status).filter(|_| status.state == State::Faulted) {
+            Some(cause) => bail!("{}", cause.sentence()),
+            None => Ok(()),
+        }
+    }
+
+    fn require_completed(&self, status: &Status) -> Result<()> {
+        if !status.completed {
+            self.require_no_fault(status)?;
+            bail!("it was stopped before it was done");
+        }
+        Ok(())
+    }
+
+    pub fn operator(&self) -> MutexGuard<'_, Operator> {
+        lock(&self.operator)
+    }
+
+    pub fn status(&self) -> Status {
+        self.operator().status()
+    }
+
+    pub fn send(&self, order: Order) {
+        self.operator().order(order);
+    }
+
+    /// Returns once the control stage has obeyed.
+    pub fn order(&self, order: Order) -> Result<()> {
+        let ticket = self.operator().order(order);
+        self.await_answer(ticket)
+    }
+
+    fn order_unless_stopped(&self, order: Order, stops: u64) -> Result<()> {
+        let ticket = {
+            let mut operator = self.operator();
+            (self.stops.load(SeqCst) == stops).then(|| operator.order(order))
+        };
+        self.await_answer(ticket.ok_or_else(|| miette!("a stop came first"))?)
+    }
+
+    fn await_answer(&self, ticket: rgbs_pipeline::Ticket) -> Result<()> {
+        let began = Instant::now();
+        loop {
+            let answer = self.operator().answer(ticket);
+            match answer {
+                Some(Ok(())) => return Ok(()),
+                Some(Err(refusal)) => bail!("{}", self.explain(refusal)),
+                None if began.elapsed() > ANSWER_LIMIT => {
+                    bail!("the control thread does not answer; use the emergency stop")
+                }
+                None => std::thread::sleep(POLL),
+            }
+        }
+    }
+
+    pub fn explain(&self, refusal: Refusal) -> String {
+        match refusal {
+            Refusal::State(State::Running | State::Paused) => {
+                format!("{refusal} (process {} started it)", lock(&self.starter))
+            }
+            Refusal::State(State::Offline) => {
+                let report = self.report();
+                let silent = report
+                    .devices
+                    .iter()
+                    .filter_map(|device| Some(format!("\n{}: {}", device.name, device.report.fault.as_ref()?)));
+                refusal.to_string() + &silent.collect::<String>()
+            }
+            _ => refusal.to_string(),
+        }
+    }
+
+    /// The first status for which `done` holds, or the one at the time limit.
+    pub fn wait_for(&self, limit: Duration, done: impl Fn(&Status) -> bool) -> Status {
+        let began = Instant::now();
+        loop {
+            // The tick in which an order came may not have been published yet.
+            std::thread::sleep(3 * POLL);
+            let status = self.status();
+            if done(&status) || began.elapsed() > limit {
+                return status;
+            }
+        }
+    }
+
+    /// After the pipeline has ended.
+    pub fn close(&self, last: &Status) {
+        self.senses.stop_cameras();
+        let is_known_empty = !last.holding && !last.busy && matches!(last.state, State::Observing | State::Ready);
+        if is_known_empty {
+            self.memory.mark_clean();
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Changing the task while the devices stay connected. Until the new one is ready, the old one is whole.
+
+use miette::{Result, bail, miette};
+use rgbs_pipeline::{Order, Refusal, State};
+
+use super::protocol::{TaskFit, TaskList};
+use super::service::{Service, lock};
+use super::tasks::{self, Prepared};
+use crate::config::{Rig, Task, from_disk};
+use crate::socket::describe;
+
+impl Service {
+    pub fn task_list(&self) -> Result<TaskList> {
+        Ok(TaskList { tasks: Task::names(&self.tasks_folder)?, active: lock(&self.books).task.clone() })
+    }
+
+    /// Refused during a run, whose inference it would slow down.
+    pub fn prepare(&self, rig: &Rig, name: &str) -> Result<Prepared> {
+        match self.status().state {
+            state @ (State::Running | State::Paused) => bail!("{}", self.explain(Refusal::State(state))),
+            _ => tasks::prepare(rig, name, self.real_time),
+        }
+    }
+
+    pub fn switch(&self, rig: &Rig, name: &str) -> Result<TaskFit> {
+        let Prepared { rules, mind, fit } = self.prepare(rig, name)?;
+        self.order(Order::Adopt(rules))?;
+        self.operator().load(mind);
+        let mut books = lock(&self.books);
+        (books.task, books.task_error) = (Some(name.into()), None);
+        drop(books);
+        if let Err(error) = self.memory.remember_task(rig, name) {
+            self.log.warn(describe(&error));
+        }
+        Ok(fit)
+    }
+
+    /// A daemon with a bad task still comes up: it may have a hot or loaded hand to look after.
+    pub fn load_first_task(&self) {
+        self.note_failure(self.exclusively(own_id()).and_then(|rig| {
+            self.memory.task(&rig).or(rig.task.clone()).map_or(Ok(()), |name| self.switch(&rig, &name).map(drop))
+        }));
+    }
+
+    /// Takes up the task that the rig file names if that has changed, and otherwise reads the active one again.
+    pub fn reload(&self) {
+        self.note_failure(self.exclusively(own_id()).and_then(|mut rig| {
+            let fresh = Rig::load(from_disk, &rig.file.path)?;
+            lock(&self.books).rig_changed = !fresh.is_same_but_for_task(&rig);
+            let chosen = if fresh.task == rig.task { lock(&self.books).task.clone() } else { None };
+            let name = chosen.or(fresh.task.clone()).ok_or_else(|| miette!("the rig file names no `task`"))?;
+            let mut renamed = rig.clone();
+            renamed.task = fresh.task;
+            self.switch(&renamed, &name)?;
+            *rig = renamed;
+            self.log.info(format!("loaded task {name:?}"));
+            Ok(())
+        }));
+    }
+
+    /// The arm's factory calibration and a camera's own intrinsics are known only once they are connected.
+    pub fn match_devices(&self, rig: &mut Rig) -> Result<()> {
+        let (mut refined, task) = (rig.clone(), lock(&self.books).task.clone());
+        if self.senses.refine(&mut refined)? {
+            task.map_or(Ok(()), |name| self.switch(&refined, &name).map(drop))?;
+            *rig = refined;
+        }
+        Ok(())
+    }
+
+    fn note_failure(&self, result: Result<()>) {
+        if let Err(error) = result {
+            lock(&self.books).task_error = Some(format!("a task was not loaded: {}", describe(&error)));
+        }
+    }
+}
+
+fn own_id() -> i32 {
+    rustix::process::getpid().as_raw_nonzero().get()
+}

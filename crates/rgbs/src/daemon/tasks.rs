@@ -1,0 +1,161 @@
+//! Loads a task's policy, warms it up, and sees that it is fast enough on this machine.
+
+use std::time::{Duration, Instant};
+
+use miette::{IntoDiagnostic, Result, bail, miette};
+use rgbs_core::{Blob, Image, Joints, MAX_CHUNK_ROWS, Manifest, NODES, Observation, Time, View};
+use rgbs_pipeline::{Mind, Planner, Rules};
+use rgbs_policy::{Checkpoint, Options};
+use rgbs_safety::Limits;
+
+use super::protocol::TaskFit;
+use crate::config::{Rig, Task, from_disk};
+use crate::rig_policy::RigPolicy;
+
+const WARM_UP_RUNS: usize = 20;
+/// A large policy gets fewer runs, but never under three.
+const WARM_UP_TIME: Duration = Duration::from_secs(2);
+/// The control stage holds when a second passes with no plan.
+const LONGEST_CYCLE_S: f64 = 0.8;
+
+pub struct Prepared {
+    pub rules: Rules,
+    pub mind: Mind,
+    pub fit: TaskFit,
+}
+
+/// In seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Speed {
+    /// The usual time for one observation.
+    pub encode: f64,
+    /// The longest time for one plan.
+    pub plan: f64,
+}
+
+/// What a policy's shape and the rig leave for inference, in seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub period: f64,
+    pub plan: f64,
+    /// The longest that the policy may go between two plans.
+    pub replan: f64,
+    pub sensing: f64,
+    pub braking: f64,
+}
+
+pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
+    let task = Task::load(from_disk, rig, name)?;
+    let folder = task.policy.get_ref();
+    let blame = |error: miette::Report| {
+        task.file.error(task.policy.span(), format!("cannot use the policy in {}: {error:#}", folder.display()))
+    };
+    // Without real-time priority, only a free core keeps the control thread on time.
+    let threads = (Options::default().threads - usize::from(!real_time)).max(1);
+    let checkpoint = Checkpoint::open(folder).into_diagnostic().map_err(blame)?;
+    let mut policy = RigPolicy::new(&checkpoint, task.options(threads), rig).map_err(blame)?;
+    let speed = warm_up(&mut policy, &task.rules.start).map_err(blame)?;
+
+    let (shape, manifest) = (checkpoint.shape(), policy.manifest.clone());
+    let period = manifest.period().as_secs_f64();
+    let slowest_camera = rig.cameras.iter().map(|camera| camera.capture.rate_hz).min();
+    let budget = Budget {
+        period,
+        plan: (shape.horizon + 1 - shape.history).min(MAX_CHUNK_ROWS) as f64 * period,
+        replan: shape.action_steps as f64 * period,
+        // A frame takes about a period to arrive, and waits up to another for its slot.
+        sensing: slowest_camera.map_or(0.0, |rate| 2.0 / f64::from(rate)),
+        braking: task.rules.limits.braking_time(),
+    };
+    let mut fit = fit(name, speed, budget).map_err(blame)?;
+    fit.notes = tighter_than_recorded(&manifest, &task.rules.limits);
+    Ok(Prepared { rules: task.rules, mind: rig.mind(&manifest, Box::new(policy))?, fit })
+}
+
+/// A plan must last until the one after it can take over, and leave time to brake if that never comes.
+pub fn fit(name: &str, speed: Speed, budget: Budget) -> Result<TaskFit> {
+    let Budget { period, plan, replan, sensing, braking } = budget;
+    let ms = |seconds: f64| (seconds * 1e4).round() / 10.0;
+    if speed.encode >= period {
+        bail!(
+            "it is too slow for this machine: encoding one observation takes {} ms, and they come every {} ms; \
+             train with smaller images or fewer `backbone_stages`, or use a machine with more cores",
+            ms(speed.encode),
+            ms(period)
+        );
+    }
+    // Every observation that comes meanwhile is encoded too.
+    let inference = (speed.plan / (1.0 - speed.encode / period)).max(speed.plan + speed.encode);
+    let allowed = ((plan - sensing - period - braking) / 2.0).min(replan).min(LONGEST_CYCLE_S);
+    if inference > allowed {
+        bail!(
+            "it is too slow for this machine: a plan takes up to {} ms, and may take {} ms. Its {} ms must cover {} ms \
+             of sensing, one period of {} ms, two inferences and {} ms of braking, and it must replan every {} ms. \
+             Lower the task's `steps` or `limits.arm_speed`, train with a longer horizon, or use a machine with more cores",
+            ms(inference),
+            ms(allowed.max(0.0)),
+            ms(plan),
+            ms(sensing),
+            ms(period),
+            ms(braking),
+            ms(replan)
+        );
+    }
+    let needed = sensing + period + 2.0 * inference + braking;
+    Ok(TaskFit {
+        task: name.into(),
+        inference_ms: ms(inference),
+        needed_ms: ms(needed),
+        plan_ms: ms(plan),
+        notes: Vec::new(),
+    })
+}
+
+fn warm_up(policy: &mut RigPolicy, joints: &Joints) -> Result<Speed> {
+    let (time, forces, size) = (Time(0), [0.0; NODES], policy.manifest.image);
+    let view = View {
+        time,
+        image: Image::black(size.width, size.height),
+        joints: *joints,
+        forces,
+        blobs: [Blob::default(); NODES],
+    };
+    let views = vec![view; policy.manifest.cameras.len()];
+    let observation = Observation { index: 0, time, repeated: false, joints: *joints, forces, views };
+    let (began, mut encodes, mut plan) = (Instant::now(), Vec::new(), 0.0_f64);
+    for run in (0..=WARM_UP_RUNS).take_while(|run| *run <= 3 || began.elapsed() < WARM_UP_TIME) {
+        let start = Instant::now();
+        policy.observe(&observation).map_err(|error| miette!("{error}"))?;
+        let encode = start.elapsed().as_secs_f64();
+        let rows = policy.plan(run as u64).map_err(|error| miette!("{error}"))?;
+        if !rows.as_flattened().iter().all(|value| value.is_finite()) {
+            bail!("its actions are not finite numbers");
+        }
+        // The first run touches every page for the first time, which no later one does.
+        if run > 0 {
+            encodes.push(encode);
+            plan = plan.max(start.elapsed().as_secs_f64() - encode);
+        }
+    }
+    encodes.sort_by(f64::total_cmp);
+    Ok(Speed { encode: encodes[encodes.len() / 2], plan })
+}
+
+fn tighter_than_recorded(manifest: &Manifest, limits: &Limits) -> Vec<String> {
+    let Some(recorded) = manifest.limits else { return Vec::new() };
+    let now = limits.motion();
+    [
+        ("arm.speed", now.arm.speed, recorded.arm.speed),
+        ("arm.acceleration", now.arm.acceleration, recorded.arm.acceleration),
+        ("arm.jerk", now.arm.jerk, recorded.arm.jerk),
+        ("hand.speed", now.hand.speed, recorded.hand.speed),
+        ("hand.acceleration", now.hand.acceleration, recorded.hand.acceleration),
+        ("hand.jerk", now.hand.jerk, recorded.hand.jerk),
+    ]
+    .into_iter()
+    .filter(|(_, now, then)| now < then)
+    .map(|(key, now, then)| {
+        format!("`{key}` is {now}, but was {then} during recording, so the robot may move slower than it was shown")
+    })
+    .collect()
+}

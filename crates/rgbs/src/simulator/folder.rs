@@ -1,0 +1,48 @@
+//! The simulated rig's folder. A file that is already there may have been edited, so it is kept.
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+use miette::{IntoDiagnostic, Result, WrapErr, bail};
+
+use crate::builtin;
+use crate::config::{Rig, from_disk};
+
+fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    let written = fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, bytes));
+    written.into_diagnostic().wrap_err_with(|| format!("cannot write {}", path.display()))
+}
+
+/// The folder's rig, and the rig as it truly is. The world never follows an edited calibration: a wrong one must
+/// look wrong.
+pub(super) fn prepare(dir: &Path) -> Result<(Rig, Rig)> {
+    let path = dir.join(builtin::RIG);
+    if path.exists() && !Rig::load(from_disk, &path)?.emulated {
+        bail!("{} describes a real rig; give the simulator a folder of its own", path.display());
+    }
+    for (name, text) in builtin::TEXTS {
+        write_new(&dir.join(name), text.as_bytes())?;
+    }
+    fs::create_dir_all(dir.join("dev")).into_diagnostic()?;
+    Ok((Rig::load(from_disk, &path)?, builtin::rig()?))
+}
+
+/// Sets the arm's address in the rig file.
+pub(super) fn point_at(rig: &Rig, host: Ipv4Addr, port: u16) -> Result<Rig> {
+    rig.wiring()?;
+    let mut document: toml_edit::DocumentMut = rig.file.text.parse().into_diagnostic()?;
+    document["arm"]["host"] = toml_edit::value(host.to_string());
+    document["arm"]["port"] = toml_edit::value(i64::from(port));
+    crate::config::replace(&rig.file.path, document.to_string().as_bytes())?;
+    Rig::load(from_disk, &rig.file.path)
+}
+
+/// The folder that the default task names.
+pub fn write_policy(dir: &Path) -> Result<()> {
+    let folder = dir.join("policies").join(builtin::TASK);
+    builtin::POLICY.iter().try_for_each(|(name, bytes)| write_new(&folder.join(name), bytes))
+}

@@ -1,0 +1,141 @@
+//! The simulated rig in real time: the arm on loopback, hand and boards on pseudo-terminals, and a socket for frames,
+//! resets, scores and cues.
+
+mod camera;
+mod folder;
+mod physics;
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+
+use miette::{IntoDiagnostic, Result, WrapErr, miette};
+use rgbs_core::Clock;
+use rgbs_sim::{Scene, Score, Snapshot};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use camera::{CameraCue, CameraState, Feed};
+pub use folder::write_policy;
+
+use crate::config::Rig;
+use crate::socket::{self, Answer};
+use camera::Cameras;
+use physics::{Job, Physics};
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Request {
+    /// The reply's line is followed by the frame's RGB bytes.
+    Frame { camera: String, width: usize, height: usize },
+    /// Puts the cube where this seed has it.
+    Reset { seed: u64 },
+    /// Also gives the true joints, the cube's position and the arm controller's state.
+    Score,
+    /// `device` is `arm`, `hand`, `boards`, the file name of one board's port, or a camera's name.
+    Cue { device: String, cue: Value },
+}
+
+/// Where clients find the devices.
+#[derive(Serialize)]
+pub struct Ready {
+    pub rig: PathBuf,
+    pub socket: PathBuf,
+    pub arm_host: String,
+    pub arm_port: u16,
+    pub hand_port: PathBuf,
+    pub board_ports: Vec<PathBuf>,
+    pub cameras: Vec<String>,
+}
+
+/// Reaches the physics from any thread.
+#[derive(Clone)]
+pub struct Handle {
+    jobs: mpsc::Sender<Option<Job>>,
+    cameras: Cameras,
+}
+
+/// Serves until it is dropped.
+pub struct Simulator {
+    pub rig: Rig,
+    pub handle: Handle,
+    _server: socket::Server,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Simulator {
+    /// Writes whatever is missing of the rig's files in `dir`. A `shared` clock is held back when the physics is late.
+    pub fn start(dir: &Path, scene: &Scene, clock: &Clock, shared: bool) -> Result<Self> {
+        let (rig, truth) = folder::prepare(dir)?;
+        let (jobs, waiting) = mpsc::channel();
+        let handle = Handle { jobs, cameras: Cameras::new(&truth, clock) };
+        // Its lock comes first, so that a second simulator changes nothing in the folder.
+        let serving = handle.clone();
+        let server = socket::Server::start(&rig.simulator_socket(), move |request, _| serving.serve(request))?;
+        let arm = rgbs_xarm::Server::bind(rgbs_xarm::Firmware::default())
+            .into_diagnostic()
+            .wrap_err("cannot serve the arm")?;
+        let rig = folder::point_at(&rig, arm.host(), arm.port())?;
+        let physics = Physics::new(&truth, rig.wiring()?, scene, arm, handle.cameras.clone())?;
+        let clock = clock.clone();
+        let thread = thread::Builder::new().name("physics".into()).spawn(move || physics.run(&clock, shared, &waiting));
+        Ok(Self { rig, handle, _server: server, thread: Some(thread.into_diagnostic()?) })
+    }
+
+    pub fn ready(&self) -> Result<Ready> {
+        let wiring = self.rig.wiring()?;
+        Ok(Ready {
+            rig: self.rig.file.path.clone(),
+            socket: self.rig.simulator_socket(),
+            arm_host: wiring.arm.host.to_string(),
+            arm_port: wiring.arm.port,
+            hand_port: wiring.hand.port.clone(),
+            board_ports: wiring.boards.iter().map(|board| board.port.clone()).collect(),
+            cameras: self.rig.cameras.iter().map(|camera| camera.calibration.name.clone()).collect(),
+        })
+    }
+}
+
+impl Drop for Simulator {
+    fn drop(&mut self) {
+        let _ = self.handle.jobs.send(None);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl Handle {
+    pub fn score(&self) -> Result<Score> {
+        self.with(|physics| physics.world.score())
+    }
+
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.with(|physics| physics.world.snapshot())
+    }
+
+    pub fn cue(&self, device: String, cue: Value) -> Result<()> {
+        let cued = match self.cameras.named(&device) {
+            Ok(camera) => serde_json::from_value(cue).map(|cue| camera.cue(cue)).into_diagnostic(),
+            Err(_) => self.with(move |physics| physics.cue(&device, cue))?,
+        };
+        cued.wrap_err("cannot give that cue")
+    }
+
+    fn serve(&self, request: Request) -> Result<Answer> {
+        let value = match request {
+            Request::Frame { camera, width, height } => return self.cameras.frame(&camera, width, height),
+            Request::Reset { seed } => {
+                self.with(move |physics| physics.world.reset(&Scene::new(seed))).map(|()| json!({}))?
+            }
+            Request::Score => self.with(|physics| physics.report())?,
+            Request::Cue { device, cue } => self.cue(device, cue).map(|()| json!({}))?,
+        };
+        Ok((value, Vec::new()))
+    }
+
+    /// Runs `work` on the physics thread, between two steps.
+    fn with<T: Send + 'static>(&self, work: impl FnOnce(&mut Physics) -> T + Send + 'static) -> Result<T> {
+        let (done, result) = mpsc::channel();
+        let _ = self.jobs.send(Some(Box::new(move |physics| _ = done.send(work(physics)))));
+        result.recv().map_err(|_| miette!("the simulator has stopped"))
+    }
+}

@@ -1,0 +1,11 @@
+//! The whole rig on a simulated clock: physics, emulators, drivers and pipeline.
+
+mod alignment;
+mod allocation;
+mod devices;
+mod joins;
+mod operating;
+mod plans;
+mod property;
+mod station;
+mod task;
