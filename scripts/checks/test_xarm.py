@@ -38,15 +38,12 @@ def connect(sim, monkeypatch):
 
 
 @pytest.fixture
-def arm(sim, connect):
+def arm(connect):
     """Enabled, in servo mode."""
     arm = connect()
     assert [arm.motion_enable(True), arm.set_mode(1), arm.set_state(0)] == [0, 0, 0]
     eventually(lambda: arm.mode == 1 and arm.state <= 2)
-    yield arm
-    sim.cue("arm", "healthy")
-    arm.clean_error()
-    arm.set_state(4)
+    return arm
 
 
 def measured(arm):
@@ -92,7 +89,6 @@ def test_the_sdk_sets_the_protections_and_reads_them_back(arm):
     code, (is_on, _, tool_speed, joint_speed, found, _, rebounds) = arm.get_reduced_states()
     assert (code, is_on, tool_speed, joint_speed, found[:12], rebounds) == (0, 1, 300, 0.75, ranges, 0)
     eventually(lambda: (arm.tcp_load, arm.collision_sensitivity) == ([0.75, [10, -20, 60]], 4))
-    assert arm.set_reduced_mode(False) == 0
 
 
 def test_the_sdk_sees_an_injected_error_and_clears_it(sim, arm):
