@@ -29,6 +29,7 @@ dependencies:
       # Other implementations of our formats and protocols
       - dynamixel-sdk==4.1.0
       - mcap==1.6.0
+      - mcap-ros2-support==0.6.0
       - pyrealsense2==2.56.5.9235
       - xarm-python-sdk==1.18.4
       # Checks

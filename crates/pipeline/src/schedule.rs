@@ -79,8 +79,10 @@ impl Schedule {
         if let Some(chunk) = &self.chunk {
             let span = DT * self.rate(&self.ahead(chunk, DT).0, guard);
             (self.planned, self.gap) = self.ahead(chunk, span);
-            self.cursor += span;
-            self.clock += span;
+            // The clock stops at the plan's end, or the next plan would be entered where the robot has not been.
+            let run = span.min(self.left().max(0.0));
+            self.cursor += run;
+            self.clock += run;
         }
         let target = guard.limits().clamp(&adjust(&self.planned));
         let velocity = std::array::from_fn(|j| (target[j] - self.target[j]) / DT);
@@ -113,7 +115,7 @@ impl Schedule {
         (0..JOINTS).fold(self.speed.min(guard.pace(&self.planned, next)), |rate, j| {
             // Braking at half the limit must end where the plan does. The gap fades even then, to end on the plan.
             let speed = ((next[j] - self.planned[j]) / DT).abs().max(1e-9);
-            let ending = if left > 0.0 { (motion.of(j).acceleration * left / speed).sqrt() } else { 1.0 };
+            let ending = if left > 1e-9 { (motion.of(j).acceleration * left / speed).sqrt() } else { 1.0 };
             let behind =
                 (self.target[j] - guard.position()[j]).abs() / if j < ARM { ARM_BEHIND_RAD } else { HAND_BEHIND_RAD };
             rate.min(ending).min((2.0 - 2.0 * behind).max(0.0))
@@ -130,9 +132,11 @@ impl Schedule {
     }
 }
 
-/// The plan `seconds` after its observation. It holds its first row before that is due, and its last for ever.
+/// The plan `seconds` after its observation. Before its first row it has the slope that follows, and after its last
+/// it stands still.
 fn sample(chunk: &Chunk, seconds: f64) -> Joints {
     let (rows, last) = (chunk.rows(), chunk.rows().len() - 1);
-    let place = (seconds / chunk.period.as_secs_f64() - 1.0).clamp(0.0, last as f64);
-    lerp(&rows[place as usize], &rows[(place as usize + 1).min(last)], place.fract())
+    let place = (seconds / chunk.period.as_secs_f64() - 1.0).min(last as f64);
+    let row = place as usize;
+    lerp(&rows[row], &rows[(row + 1).min(last)], place - row as f64)
 }

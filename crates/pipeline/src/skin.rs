@@ -51,9 +51,9 @@ impl Skin {
 
     /// True on the one tick on which the load falls to half of what it was when the hand faulted.
     pub fn is_slipping(&mut self, hand_is_faulted: bool) -> bool {
-        let load: f32 = self.loaded().map(|node| self.forces[node]).sum();
+        let load: f32 = self.forces.iter().sum();
         let before = self.load_at_fault.unwrap_or(load);
-        let slipping = hand_is_faulted && load < before / 2.0;
+        let slipping = hand_is_faulted && before > 0.0 && load < before / 2.0;
         self.load_at_fault = hand_is_faulted.then_some(if slipping { 0.0 } else { before });
         slipping
     }

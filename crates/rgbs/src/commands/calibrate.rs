@@ -1,7 +1,7 @@
 //! `rgbs calibrate`
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use rgbs::config::from_disk;
+use rgbs::config::{from_disk, replace};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -88,7 +88,7 @@ pub fn run(command: Command, json: bool) -> Result<()> {
             text += "its pose is still an example: import one before running on hardware\n";
         }
         if example.intrinsics() {
-            text += "its intrinsics are still examples: import them before running on hardware\n";
+            text += "its intrinsics are still examples, so on hardware the camera's own are used\n";
         }
         report["written"] = path.display().to_string().into();
         report["previous"] = previous.display().to_string().into();
@@ -174,15 +174,6 @@ fn save(path: &Path, camera: &str, serial: Option<&str>, imported: &Imported) ->
     let (new, example) = rgbs_camera::update(&old, camera, serial, imported).into_diagnostic()?;
     let mut kept = (1..).map(|number| path.with_added_extension(format!("{number}.bak")));
     let previous = kept.find(|name| !name.exists()).expect("the numbers do not run out");
-    let write = |to: &Path, text: &str| -> io::Result<()> {
-        let draft = path.with_added_extension("new");
-        let mut file = fs::File::create(&draft)?;
-        file.write_all(text.as_bytes())?;
-        file.set_permissions(path.metadata()?.permissions())?;
-        file.sync_all()?;
-        fs::rename(draft, to)?;
-        folder.sync_all()
-    };
-    write(&previous, &old).and_then(|()| write(path, &new)).into_diagnostic()?;
+    replace(&previous, old.as_bytes()).and_then(|()| replace(path, new.as_bytes()))?;
     Ok((previous, example))
 }

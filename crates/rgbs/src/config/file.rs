@@ -32,8 +32,12 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let mut file = std::fs::File::create(&partial)?;
         file.write_all(bytes)?;
+        if let Ok(old) = path.metadata() {
+            file.set_permissions(old.permissions())?;
+        }
         file.sync_all()?;
-        std::fs::rename(&partial, path)
+        std::fs::rename(&partial, path)?;
+        std::fs::File::open(path.with_file_name("."))?.sync_all()
     };
     write().map_err(|error| miette!("cannot write {}: {error}", path.display()))
 }

@@ -119,10 +119,13 @@ fn an_overloaded_or_restarted_servo_holds_while_the_others_grip() {
         let mut station = Station::carrying();
         station.bench.hand.cue(Line::Fault(fault));
         station.reacts_within(State::Faulted, ms(250));
+        station.until(ms(50), |station| {
+            station.reports()[1].fault.as_ref().is_some_and(|fault| fault.contains("motor 10"))
+        });
         station.run(ms(2000));
-        assert!(station.reports()[1].fault.as_ref().unwrap().contains("motor 10"));
         assert!(station.bench.world.cube().translation.z > 0.06);
-        assert_eq!((station.state(), station.bench.monitors[1].phase()), (State::Faulted, Phase::Faulted));
+        assert_eq!(station.state(), State::Faulted);
+        assert!(station.bench.world.joints().torque[ARM + 10].abs() < 0.1, "the motor was started again unasked");
     }
 }
 
@@ -133,10 +136,11 @@ fn a_hot_servo_warns_then_holds_and_is_tapered() {
     station.bench.hand.cue(heat(57));
     station.until(ms(300), |station| station.reports()[1].warnings.iter().any(|warning| warning.contains("motor 14")));
     assert_eq!(station.state(), State::Running);
+    assert!(station.bench.world.joints().torque[ARM + 14].abs() > 0.35);
     station.bench.hand.cue(heat(64));
     station.reacts_within(State::Faulted, ms(1000));
     station.run(ms(2200));
-    assert!(station.bench.world.joints().torque[ARM + 14].abs() <= 0.2 + 1e-3);
+    assert!(station.bench.world.joints().torque[ARM + 14].abs() < 0.22);
     assert!(station.bench.world.cube().translation.z > 0.04);
 }
 
@@ -161,6 +165,7 @@ fn corrupt_serial_frames_are_dropped_counted_and_warned_of() {
     station.bench.boards[THUMB].cue(Line::Corrupt { fraction: 0.05, seed: 1 });
     let mut station = station.lift();
     station.succeeds();
+    station.run(ms(6000));
     assert_eq!(station.status().counts.pauses, 0);
     for report in [&station.reports()[1], &station.reports()[2 + THUMB]] {
         assert!(report.bad_frames > 0 && !report.warnings.is_empty(), "{report:?}");

@@ -53,7 +53,7 @@ fn no_pause_reversal_or_twitch_whatever_the_inference_time_or_the_arms_lag() {
 #[test]
 fn a_plan_that_runs_out_slows_down_and_the_next_goes_on_without_reversing() {
     let speeds = speeds(0.0, 500..900, START);
-    assert!(speeds.iter().all(|speed| *speed > -0.025 && *speed < 1.5 * SPEED));
+    assert!(speeds.iter().all(|speed| (-0.025..1.5 * SPEED).contains(speed)), "{speeds:.2?}");
     assert!(speeds.iter().any(|speed| *speed < 0.1 * SPEED) && speeds.iter().any(|speed| *speed > 0.8 * SPEED));
 }
 
@@ -62,4 +62,27 @@ fn a_lower_speed_slows_the_plan_in_proportion() {
     let mean =
         |speed| speeds(0.0, 20..21, Order::Start(Start { seed: 0, speed, shadow: false })).iter().sum::<f64>() / 1249.0;
     assert!((mean(0.5) / mean(1.0) - 0.5).abs() < 0.08);
+}
+
+#[test]
+fn no_command_tick_is_lost_over_a_thousand_chunks_and_the_planner_sees_every_slot() {
+    let mut station = Station::ready();
+    station.adopt(|rules| rules.time_limit = ms(400_000));
+    let (rest, mut timing) = (station.bench.world.targets(), rand_pcg::Pcg64::seed_from_u64(4));
+    station.script(move |seen, _| {
+        let swing = |slot: u64| 0.3 * (slot as f64 * 0.05).sin();
+        Ok((1..=16)
+            .map(|step| std::array::from_fn(|j| rest[j] + if j == WRIST { swing(seen.index + step) } else { 0.0 }))
+            .collect())
+    });
+    station.order(START).unwrap();
+    let (sent, mut seen) = (station.wire.len(), Vec::new());
+    for plans in 1..=1000 {
+        station.bench.inference = ms(timing.random_range(50..300));
+        station.until(ms(400), |station| station.status().counts.plans >= plans);
+        seen.extend(station.observations().iter().map(|observation| (observation.index, observation.time)));
+    }
+    assert!(station.wire[sent..].windows(2).all(|pair| pair[1].0 - pair[0].0 == ms(4)));
+    assert!(seen.windows(2).all(|pair| pair[1] == (pair[0].0 + 1, pair[0].1 + ms(50))));
+    assert_eq!((station.state(), station.status().counts.pauses), (State::Running, 0));
 }

@@ -30,19 +30,22 @@ fn head_for(station: &mut Station, goal: Joints, seconds: f64) {
 
 #[test]
 fn a_chunk_with_one_bad_row_is_rejected_whole_with_its_joint_and_step() {
-    type Spoil = fn(&Model, &mut Joints);
+    type Spoil = fn(&Model, &mut [Joints]);
     let spoilers: [(Spoil, &str); 5] = [
-        (|_, row| row[2] = f64::NAN, "step 9 has NaN on joint `joint3`"),
-        (|_, row| row[20] = f64::INFINITY, "step 9 has inf on joint `14`"),
-        (|_, row| row[0] += 1.0, "step 9 jumps"),
-        (|_, row| row[ARM] = 1.2, "step 9 has 1.200 rad on joint `0`"),
-        (|_, row| row[1] += 0.29, "from the table"),
+        (|_, rows| rows[9][2] = f64::NAN, "step 9 has NaN on joint `joint3`"),
+        (|_, rows| rows[9][20] = f64::INFINITY, "step 9 has inf on joint `14`"),
+        (|_, rows| rows[9][0] += 1.0, "step 9 jumps"),
+        (|_, rows| rows[9][ARM] = 1.2, "step 9 has 1.200 rad on joint `0`"),
+        (
+            |model, rows| (0..9).for_each(|step| rows[4 + step] = moved(model, &rows[3 + step], [0.0, 0.0, -0.02])),
+            "from the table",
+        ),
     ];
     for (spoil, words) in spoilers {
         let mut station = Station::carrying();
         let (model, plans) = (station.rig.model.clone(), station.status().counts.plans);
         station.script(move |_, mut rows| {
-            spoil(&model, &mut rows[9]);
+            spoil(&model, &mut rows);
             Ok(rows)
         });
         station.reacts_within(State::Faulted, ms(50 + 20 + 4));
@@ -133,7 +136,7 @@ fn targets_a_little_under_the_table_are_lifted_and_the_landing_is_slow() {
     let mut station = Station::with(crate::station::small_rig(), &crate::task::scene_without_the_cube()).enabled();
     let start = station.bench.world.targets();
     let goal = moved(&station.rig.model, &start, [0.0, 0.0, -clearance(&station, &start).table - 0.015]);
-    head_for(&mut station, goal, 0.4);
+    head_for(&mut station, goal, 0.8);
     station.order(START).unwrap();
     let mut before = clearance(&station, &station.joints()).table;
     for _ in 0..150 {
@@ -200,7 +203,9 @@ fn a_binding_limit_slows_every_joint_alike_and_keeps_the_tool_speed() {
     station.script(move |seen, _| {
         let along = |step: u8| (seen.joints[0] + 0.1 * f64::from(step)).min(0.6);
         Ok((1..=16)
-            .map(|step| std::array::from_fn(|j| if j == 0 || j == ARM + 9 { start[j] + along(step) } else { start[j] }))
+            .map(|step| {
+                std::array::from_fn(|j| if j == 0 || j == ARM + 13 { start[j] + along(step) } else { start[j] })
+            })
             .collect())
     });
     station.order(START).unwrap();
@@ -220,7 +225,7 @@ fn a_binding_limit_slows_every_joint_alike_and_keeps_the_tool_speed() {
         let before = at(&station);
         station.run(ms(20));
         fastest = fastest.max((at(&station) - before).norm() / 0.02);
-        let (targets, finger) = (station.bench.world.targets(), ARM + 9);
+        let (targets, finger) = (station.bench.world.targets(), ARM + 13);
         assert!((targets[finger] - start[finger] - targets[0]).abs() < 0.06, "the finger got ahead of the arm");
     }
     assert!((0.35..0.41).contains(&fastest), "{fastest}");

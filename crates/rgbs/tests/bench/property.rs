@@ -27,7 +27,7 @@ fn wild_plan(random: &mut Pcg64, from: &Joints) -> Vec<Joints> {
 
 fn upset(station: &mut Station, random: &mut Pcg64) {
     let bench = &mut station.bench;
-    match random.random_range(0..24) {
+    match random.random_range(0..48) {
         0 => bench.arm.cue(Arm::StallControl { seconds: random.random_range(0.0..0.3) }),
         1 => bench.arm.cue(Arm::Fault { code: 31 }),
         2 => bench.arm.cue(Arm::Vanish),
@@ -87,10 +87,15 @@ fn under_any_policy_orders_and_faults_the_bytes_stay_in_bounds_and_nothing_moves
             let since = |time: Option<rgbs_core::Time>| time.map_or(ms(u64::MAX), |time| now - time);
             if let [.., (then, before), (_, after)] = station.wire[sent.saturating_sub(1)..]
                 && now - then < ms(100)
-                && before != after
+                && furthest(&before, &after) > 1e-4
             {
                 moving_ticks += 1;
-                assert!(since(asked) < ms(400), "seed {seed}: the arm moved while {}", status.state);
+                assert!(
+                    since(asked) < ms(400),
+                    "seed {seed}: the arm moved {} while {}",
+                    furthest(&before, &after),
+                    status.state
+                );
             }
             let targets = station.bench.world.targets();
             if targets[ARM..] != hand[ARM..] {

@@ -1,0 +1,103 @@
+//! The daemon, with the simulator in another process.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rgbs::simulator::Request;
+use rgbs::socket::Connection;
+use serde_json::Value;
+
+use crate::{command, edit, folder, refusal, report};
+
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn client(dir: &Path, arguments: &[&str]) -> Command {
+    let mut command = command(arguments);
+    command.env("RGBS_SOCKET", dir.join("control.sock")).current_dir(dir);
+    command
+}
+
+fn simulator(dir: &Path) -> (Process, Value) {
+    let mut process = Process(client(dir, &["sim", "--dir", "."]).stdout(Stdio::piped()).spawn().unwrap());
+    let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    (process, serde_json::from_str(&line).unwrap())
+}
+
+#[track_caller]
+fn eventually(mut done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !done() {
+        assert!(began.elapsed() < Duration::from_secs(60));
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[test]
+fn a_daemon_drives_a_simulator_from_connecting_to_lifting_the_cube() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, (_simulator, ready)) = (dir.path(), simulator(dir.path()));
+    assert_eq!(ready["cameras"], serde_json::json!(["left", "right"]));
+    assert!(refusal(&mut client(dir, &["status"])).contains("no answer from the daemon"));
+    let _daemon = Process(client(dir, &["daemon", "--rig", "rig.toml"]).stderr(Stdio::null()).spawn().unwrap());
+    eventually(|| client(dir, &["status"]).output().unwrap().stdout.starts_with(b"observing, task pick-and-place"));
+    assert!(refusal(&mut client(dir, &["start"])).contains("rgbs enable"));
+    for (order, state) in [("enable", "ready"), ("home", "ready"), ("start", "running")] {
+        assert_eq!(report(&mut client(dir, &[order]))["state"], state);
+    }
+    let score =
+        || Connection::open(&dir.join("sim.sock"), None).unwrap().call::<Value>(&Request::Score).unwrap().unwrap();
+    eventually(|| score()["lifted"] == true);
+    assert_eq!(report(&mut client(dir, &["stop"]))["state"], "ready");
+}
+
+#[test]
+fn the_simulator_keeps_edits_serves_any_frame_size_and_is_alone_in_its_folder() {
+    let dir = folder();
+    edit(&dir.path().join("rig.toml"), "grip = 4.0", "grip = 3.0 # mine");
+    let (_simulator, _) = simulator(dir.path());
+    let rig = std::fs::read_to_string(dir.path().join("rig.toml")).unwrap();
+    assert!(rig.contains("grip = 3.0 # mine") && !rig.contains("port = 502\n"));
+    assert!(refusal(&mut client(dir.path(), &["sim", "--dir", "."])).contains("already holds"));
+
+    let mut connection = Connection::open(&dir.path().join("sim.sock"), None).unwrap();
+    let mut frame =
+        |width| connection.call::<Value>(&Request::Frame { camera: "left".into(), width, height: 77 }).unwrap();
+    assert!(frame(1 << 40).unwrap_err().contains("8192"));
+    assert_eq!(frame(131).unwrap()["width"], 131);
+    std::io::Read::read_exact(&mut connection.reader, &mut [0; 131 * 77 * 3]).unwrap();
+    assert!(connection.call::<Value>(&Request::Reset { seed: 3 }).unwrap().is_ok());
+}
+
+#[test]
+fn real_hardware_is_refused_on_example_values_or_a_swapped_camera_and_never_overwritten() {
+    let dir = folder();
+    let (rig, cameras) = (dir.path().join("rig.toml"), dir.path().join("calibration/cameras.toml"));
+    let daemon = || refusal(&mut client(dir.path(), &["daemon", "--rig", "rig.toml", "--without-real-time"]));
+    edit(&rig, "emulated = true\n", "");
+    assert!(refusal(&mut client(dir.path(), &["sim", "--dir", "."])).contains("real rig"));
+    assert!(daemon().contains("nodes.toml holds example values"));
+    edit(&dir.path().join("calibration/nodes.toml"), "example = true", "");
+    assert!(daemon().contains("example pose"));
+    edit(&cameras, "example = true", "serial = \"111\"");
+    assert!(daemon().contains("no `serial`"));
+    edit(&rig, "name = \"left\"", "name = \"left\"\nserial = \"222\"");
+    assert!(daemon().contains("its calibration is for 111"));
+}
+
+#[test]
+fn a_calibration_for_another_size_is_refused_and_a_missing_one_is_taken_from_the_camera() {
+    let mut camera = rgbs::builtin::rig().unwrap().cameras.remove(0);
+    let device = rgbs_camera::Intrinsics { fx: 410.0, fy: 410.0, ..camera.calibration.intrinsics };
+    camera.example = rgbs_camera::Example::Both(false);
+    assert!(camera.adopt(&device).unwrap_err().to_string().contains("another size"));
+    camera.example = rgbs_camera::Example::Intrinsics;
+    assert!(camera.adopt(&device).unwrap() && camera.calibration.intrinsics == device);
+}
