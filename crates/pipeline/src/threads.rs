@@ -22,6 +22,13 @@ pub struct Threads {
     control: Option<JoinHandle<()>>,
 }
 
+impl Threads {
+    /// Whether the control stage has panicked, after which nothing is commanded or published.
+    pub fn has_failed(&self) -> bool {
+        self.control.as_ref().is_some_and(JoinHandle::is_finished)
+    }
+}
+
 impl Drop for Threads {
     fn drop(&mut self) {
         self.ended.store(true, Relaxed);

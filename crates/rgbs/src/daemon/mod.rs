@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Result, bail};
 use rgbs_core::Clock;
-use rgbs_pipeline::{Order, Pipeline};
+use rgbs_pipeline::{Order, Pipeline, Threads};
 use rustix::mm::{MlockAllFlags, mlockall};
 use sd_notify::{NotifyState, notify};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -28,6 +28,7 @@ use memory::Memory;
 use service::Service;
 
 const POLL: Duration = Duration::from_millis(20);
+const WATCH: Duration = Duration::from_millis(250);
 /// Together under the two seconds that an exit may take.
 const BRAKING_LIMIT: Duration = Duration::from_millis(900);
 const PARTING_LIMIT: Duration = Duration::from_millis(600);
@@ -43,9 +44,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     let (mut drivers, mut devices) = Drivers::new(&rig, slack)?;
     let mut notices = Vec::from_iter(priority_notice(&rig, real_time, without_real_time, slack)?);
     let memory = Memory::open(&rig)?;
-    if memory.was_interrupted() {
-        notices.push(memory.restore_baselines(&mut drivers.boards));
-    }
+    let interrupted = memory.was_interrupted().then(|| memory.restore_baselines(&mut drivers.boards));
 
     let clock = Clock::start();
     let connected = drivers.spawn(&rig, &mut devices, &clock)?;
@@ -60,6 +59,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     }
     let (log, entries) = chronicle::channel();
     let service = Arc::new(Service::new(rig, operator, connected.senses, memory, real_time, notices, log));
+    service::lock(&service.books).interrupted = interrupted;
     let (ending, ended) = mpsc::channel();
     spawn_with(&service, move |service| chronicle::keep(service, &entries));
     spawn_with(&service, move |service| answer_signals(signals, service, &ending));
@@ -68,7 +68,8 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     let server = Server::start(&protocol::socket_path(), move |request, process| serving.handle(request, process))?;
     let _ = notify(&[NotifyState::Ready]);
 
-    feed_watchdog(&service, &ended);
+    feed_watchdog(&service, &threads, &ended);
+    let failed = threads.has_failed();
 
     let _ = notify(&[NotifyState::Stopping]);
     let status = service.wait_for(BRAKING_LIMIT, |status| !status.busy);
@@ -77,6 +78,9 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     service.close(&status);
     while parting.elapsed() < PARTING_LIMIT && !connected.threads.iter().all(thread::JoinHandle::is_finished) {
         thread::sleep(POLL);
+    }
+    if failed {
+        bail!("the control thread panicked; the arm rests at its last target and the hand keeps its grip");
     }
     Ok(())
 }
@@ -120,10 +124,10 @@ fn answer_signals(mut signals: Signals, service: &Arc<Service>, ending: &mpsc::S
 }
 
 /// systemd hears from us only while ticks advance, so a stuck control thread gets the process killed.
-fn feed_watchdog(service: &Service, ended: &mpsc::Receiver<()>) {
-    let period = sd_notify::watchdog_enabled().map_or(Duration::MAX, |limit| limit / 4);
+fn feed_watchdog(service: &Service, threads: &Threads, ended: &mpsc::Receiver<()>) {
+    let period = sd_notify::watchdog_enabled().map_or(WATCH, |limit| WATCH.min(limit / 4));
     let mut ticks = 0;
-    while ended.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) {
+    while ended.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) && !threads.has_failed() {
         let now = service.status().counts.ticks;
         if std::mem::replace(&mut ticks, now) != now {
             let _ = notify(&[NotifyState::Watchdog]);

@@ -27,6 +27,8 @@ pub(super) struct Books {
     pub task: Option<String>,
     pub task_error: Option<String>,
     pub rig_changed: bool,
+    /// That the hand may hold something from before a crash, until it has been released or gone home.
+    pub interrupted: Option<String>,
     /// The policy's own error.
     pub failure: Option<String>,
     /// What the device said of the fault that began at this time. A device forgets it when it recovers.
@@ -54,6 +56,7 @@ impl Books {
             task: None,
             task_error: None,
             rig_changed: false,
+            interrupted: None,
             failure: None,
             evidence: None,
             notices,
@@ -133,7 +136,7 @@ impl Service {
         let devices: Vec<_> = books.devices.iter().map(device).collect();
 
         let mut warnings = books.notices.clone();
-        warnings.extend(books.task_error.clone());
+        warnings.extend(books.interrupted.iter().chain(&books.task_error).cloned());
         warnings.extend(
             books
                 .rig_changed

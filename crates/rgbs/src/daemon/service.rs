@@ -160,6 +160,7 @@ impl Service {
             self.require_no_fault(status)?;
             bail!("it was stopped before it was done");
         }
+        lock(&self.books).interrupted.take_if(|_| !status.holding);
         Ok(())
     }
 
