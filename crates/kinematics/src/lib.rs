@@ -18,6 +18,8 @@ pub enum KinematicsError {
     Ambiguous { kind: &'static str, name: String, found: Vec<String> },
     #[error("URDF joint `{joint}` {problem}")]
     Joint { joint: String, problem: &'static str },
+    #[error("URDF link `{0}` has a collision shape of no usable size or place, expected finite metres from 0 to 2")]
+    Shape(String),
     #[error("no URDF joins the hand to the arm; give the hand's `mount` in the rig file")]
     NoMount,
     #[error("there are {0} tactile nodes, expected {expected}", expected = rgbs_core::NODES)]

@@ -69,7 +69,7 @@ impl Model {
         Ok(Self {
             bodies: bodies.try_into().expect("one body per name"),
             order,
-            solids: placed().flat_map(|(link, frame)| solids(link, frame)).collect(),
+            solids: placed().flat_map(|(link, frame)| solids(link, frame)).collect::<Result<_, _>>()?,
             palm,
             links: placed().map(|(link, frame)| (link.name.clone(), frame)).collect(),
         })
@@ -147,7 +147,7 @@ fn parents_first(bodies: &[Body], driven: &[&Joint]) -> Result<[usize; JOINTS], 
     Ok(order)
 }
 
-fn solids(link: &Link, frame: Frame) -> impl Iterator<Item = Solid> {
+fn solids(link: &Link, frame: Frame) -> impl Iterator<Item = Result<Solid, KinematicsError>> {
     let mass = link.inertial.mass.value / link.collision.len() as f64;
     link.collision.iter().filter_map(move |collision| {
         let shape = match collision.geometry {
@@ -159,6 +159,15 @@ fn solids(link: &Link, frame: Frame) -> impl Iterator<Item = Solid> {
             Geometry::Mesh { .. } => return None,
         };
         let body_from_frame = frame.body_from_frame * origin(&collision.origin);
-        Some(Solid { frame: Frame { body: frame.body, body_from_frame }, shape, mass })
+        let sizes = match shape {
+            Shape::Box { half } => half.into(),
+            Shape::Capsule { radius, half_length } => [radius, half_length, 0.0],
+        };
+        // The guard keeps these shapes off the table, and would pass over one that is not a number.
+        let lengths =
+            sizes.into_iter().chain([body_from_frame.translation.vector.norm(), body_from_frame.rotation.norm()]);
+        let solid = Solid { frame: Frame { body: frame.body, body_from_frame }, shape, mass };
+        let is_sound = lengths.into_iter().all(|length| (0.0..=2.0).contains(&length));
+        Some(is_sound.then_some(solid).ok_or_else(|| KinematicsError::Shape(link.name.clone())))
     })
 }

@@ -108,6 +108,8 @@ fn a_wrong_urdf_is_refused_with_its_cause() {
         ("<parent link=\"link2\"/>", "<parent link=\"link4\"/>", "out of place"),
         ("<parent link=\"pip\"/>", "<parent link=\"dip\"/>", "out of place"),
         ("<parent link=\"pip\"/>", "<parent link=\"nowhere\"/>", "not fixed to"),
+        ("radius=\"0.012\"", "radius=\"nan\"", "link `fingertip` has a collision shape"),
+        ("size=\"0.102 0.122 0.046\"", "size=\"102 122 46\"", "link `palm_lower` has a collision shape"),
         ("</robot>", "", "cannot be read"),
     ] {
         assert!(URDF.contains(from), "{from}");

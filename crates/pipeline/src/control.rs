@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use rgbs_core::device::{Phase, Request};
-use rgbs_core::{ARM, JOINTS, Joints, TICK, Tick, Time, split};
+use rgbs_core::{ARM, JOINTS, Joints, TICK, Tick, Time, join, split};
 use rgbs_safety::{CheckedCommand, Fault, Grip, Mode, Reaction, Supervisor};
 
 use crate::infer::Plan;
@@ -30,7 +30,7 @@ const CURLING_MOTORS: [usize; 11] = [1, 2, 3, 5, 6, 7, 9, 10, 11, 14, 15];
 #[derive(Clone, Copy)]
 pub(crate) enum Activity {
     Policy { start: Start, ends: Time },
-    Home { goal: Joints },
+    Home { goal: Joints, ends: Time },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -158,7 +158,9 @@ impl Control {
             self.plan_afresh(now);
         }
         match (self.supervisor.mode(), self.activity) {
-            (Mode::Running | Mode::Paused, Some(Activity::Policy { ends, .. })) if now >= ends => {
+            (Mode::Running | Mode::Paused, Some(Activity::Policy { ends, .. } | Activity::Home { ends, .. }))
+                if now >= ends =>
+            {
                 self.supervisor.stop()
             }
             (Mode::Running, Some(Activity::Policy { .. })) => {
@@ -168,6 +170,10 @@ impl Control {
                 self.arrive_home()
             }
             _ => {}
+        }
+        if self.supervisor.mode() == Mode::Running {
+            let limit = self.motors.guard.limits().settings().grip;
+            self.grip.watch(now, &self.sensors.forces(), limit).unwrap_or_else(|fault| self.raise(now, fault));
         }
         self.activity.take_if(|_| !matches!(self.supervisor.mode(), Mode::Running | Mode::Paused));
         match self.release {
@@ -191,7 +197,7 @@ impl Control {
         self.grip.reset();
         match self.activity {
             Some(Activity::Policy { start, .. }) => self.schedule.restart(now, &self.motors.guard, start.speed),
-            Some(Activity::Home { goal }) => self.schedule.line(now, &self.motors.guard, &goal, HOME_SPEEDS),
+            Some(Activity::Home { goal, .. }) => self.schedule.line(now, &self.motors.guard, &goal, HOME_SPEEDS),
             None => {}
         }
     }
@@ -214,7 +220,7 @@ impl Control {
             _ if now - self.planned >= PLAN_LIMIT => return Err(Fault::NoPlan { age: now - self.planned }),
             _ => {}
         }
-        self.grip.watch(now, &self.sensors.forces(), self.motors.guard.limits().settings().grip)
+        Ok(())
     }
 
     fn arrive_home(&mut self) {
@@ -257,7 +263,10 @@ impl Control {
     fn follow(&mut self, now: Time, fingers_only: bool) -> CheckedCommand {
         let guard = &mut self.motors.guard;
         let measured = self.sensors.measured().unwrap_or(*guard.position());
-        let (target, velocity) = self.schedule.step(now, guard, |planned| self.grip.eased(planned, &measured));
+        let (target, velocity) = self.schedule.step(now, guard, |planned| {
+            let target = guard.limits().clamp(&self.grip.eased(planned, &measured));
+            if fingers_only { join(&split(guard.position()).0, &split(&target).1) } else { target }
+        });
         if fingers_only { guard.follow_with_hand(&target, &velocity) } else { guard.follow(&target, &velocity) }
     }
 
@@ -273,6 +282,7 @@ impl Control {
             cause: self.supervisor.cause(),
             measured: self.sensors.measured(),
             holding: self.is_holding(),
+            hardest_touch: self.sensors.forces().into_iter().fold(0.0, f32::max),
             suspect_node: self.suspect_node(now),
             counts: self.counts,
         });

@@ -70,9 +70,11 @@ pub struct Rules {
 pub struct Mind {
     pub planner: Box<dyn Planner>,
     pub period: Duration,
-    /// In the order that the planner wants them, each with its camera's place in [`Devices::cameras`].
-    pub views: Vec<(usize, Projector)>,
+    pub views: Views,
 }
+
+/// In the order that the planner wants them, each with its camera's place in [`Devices::cameras`].
+pub type Views = Vec<(usize, Projector)>;
 
 pub struct Pipeline {
     pub control: Control,

@@ -9,7 +9,7 @@ use rgbs_core::{ARM, Forces, HAND, Joints, NODES, Observation, Stamped, Time, Vi
 use crate::history::History;
 use crate::sensors::Sample;
 use crate::timing::Timer;
-use crate::{Mind, Planner, Projector, Stage};
+use crate::{Mind, Planner, Stage, Views};
 
 /// Joints or touch from further away than this would put the blobs in the wrong place.
 const MAX_SKEW: Duration = Duration::from_millis(60);
@@ -27,11 +27,16 @@ pub(crate) enum Observed {
     Slot(Run, Result<Arc<Observation>, String>),
 }
 
+pub(crate) enum Change {
+    Mind(Mind),
+    Views(Views),
+}
+
 pub(crate) struct Inputs {
     pub cameras: Vec<(FrameOutput, Monitor)>,
     pub samples: rtrb::Consumer<Stamped<Sample>>,
     pub run: triple_buffer::Output<Option<Run>>,
-    pub minds: mpsc::Receiver<Mind>,
+    pub minds: mpsc::Receiver<Change>,
 }
 
 struct Past {
@@ -64,7 +69,7 @@ struct Grid {
 
 pub struct Observe {
     inputs: Inputs,
-    views: Vec<(usize, Projector)>,
+    views: Views,
     period: Duration,
     past: Past,
     grid: Option<Grid>,
@@ -111,10 +116,15 @@ impl Observe {
 
     fn take_inputs(&mut self, now: Time) {
         while !self.out.is_full()
-            && let Ok(Mind { planner, period, views }) = self.inputs.minds.try_recv()
+            && let Ok(change) = self.inputs.minds.try_recv()
         {
-            (self.views, self.period, self.grid) = (views, period, None);
-            let _ = self.out.push(Observed::Planner(planner, period));
+            match change {
+                Change::Views(views) => self.views = views,
+                Change::Mind(Mind { planner, period, views }) => {
+                    (self.views, self.period, self.grid) = (views, period, None);
+                    let _ = self.out.push(Observed::Planner(planner, period));
+                }
+            }
         }
         while let Ok(Stamped { time, value }) = self.inputs.samples.pop() {
             match value {

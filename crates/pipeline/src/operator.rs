@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use rgbs_core::{Chunk, Observation, Tick, Time};
 
+use crate::observe::Change;
 use crate::timing::Timer;
-use crate::{Mind, Order, Refusal, Stage, Status, Timings};
+use crate::{Mind, Order, Refusal, Stage, Status, Timings, Views};
 
 const ORDERS: usize = 64;
 
@@ -57,7 +58,7 @@ pub struct Operator {
     issued: u64,
     answers: rtrb::Consumer<Answer>,
     answered: VecDeque<Answer>,
-    minds: mpsc::Sender<Mind>,
+    minds: mpsc::Sender<Change>,
     status: triple_buffer::Output<Status>,
     ticks: rtrb::Consumer<Tick>,
     events: rtrb::Consumer<Event>,
@@ -65,7 +66,7 @@ pub struct Operator {
     spans: Vec<rtrb::Consumer<(Stage, Duration)>>,
 }
 
-pub(crate) fn links(minds: mpsc::Sender<Mind>) -> (Operator, Links, Tap<Event>, [Timer; 3]) {
+pub(crate) fn links(minds: mpsc::Sender<Change>) -> (Operator, Links, Tap<Event>, [Timer; 3]) {
     let (orders_in, orders) = rtrb::RingBuffer::new(ORDERS);
     let (answers_in, answers) = rtrb::RingBuffer::new(2 * ORDERS);
     let (status_in, status) = triple_buffer::triple_buffer(&Status::default());
@@ -111,7 +112,12 @@ impl Operator {
     /// For the next run. Give it once [`Order::Adopt`] has been obeyed, and before any other order.
     pub fn load(&mut self, mind: Mind) {
         // If the observe stage is gone, so are the cameras' samples, and no run can start.
-        let _ = self.minds.send(mind);
+        let _ = self.minds.send(Change::Mind(mind));
+    }
+
+    /// Gives the loaded policy a better calibration, between runs.
+    pub fn realign(&mut self, views: Views) {
+        let _ = self.minds.send(Change::Views(views));
     }
 
     pub fn status(&mut self) -> Status {

@@ -1,11 +1,16 @@
 //! What an operator can ask of the control stage, and when it says no. Only these start motion.
 
+use std::time::Duration;
+
 use rgbs_core::{ARM, Time, split};
 use rgbs_safety::{Fault, Mode, Rejection};
 
 use crate::control::{Activity, Control, Release};
 use crate::skin::is_near;
 use crate::{Rules, State};
+
+/// Several times what the longest way home takes, unless the guard has blocked it.
+const HOME_LIMIT: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Start {
@@ -135,11 +140,11 @@ impl Control {
         if self.is_holding() && !is_near(&split(here).1, &split(&start).1) {
             return Err(Refusal::Holding);
         }
-        self.motors.guard.check_line(here, &start).map_err(Refusal::Path)?;
         // A hand that holds something in nearly its start pose keeps its goals.
         let goal =
             if self.is_holding() { std::array::from_fn(|j| if j < ARM { start[j] } else { here[j] }) } else { start };
-        self.begin(Activity::Home { goal }, now)
+        self.motors.guard.check_line(here, &goal).map_err(Refusal::Path)?;
+        self.begin(Activity::Home { goal, ends: now + HOME_LIMIT }, now)
     }
 
     fn start(&mut self, start: Start, now: Time) -> Result<(), Refusal> {

@@ -75,6 +75,7 @@ impl Schedule {
     }
 
     /// The next target and its velocity. They are made ahead of their time by the guard's lag.
+    /// `adjust` must give a target that the guard can reach, or the plan clock would wait for ever.
     pub fn step(&mut self, now: Time, guard: &Guard, adjust: impl Fn(&Joints) -> Joints) -> (Joints, Joints) {
         if let Some(chunk) = &self.chunk {
             let span = DT * self.rate(&self.ahead(chunk, DT).0, guard);
@@ -84,7 +85,7 @@ impl Schedule {
             self.cursor += run;
             self.clock += run;
         }
-        let target = guard.limits().clamp(&adjust(&self.planned));
+        let target = adjust(&self.planned);
         let velocity = std::array::from_fn(|j| (target[j] - self.target[j]) / DT);
         self.target = target;
         self.remember(now + guard.lag());

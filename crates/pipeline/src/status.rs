@@ -56,6 +56,7 @@ pub struct Status {
     pub measured: Option<Joints>,
     /// The fingers press on something.
     pub holding: bool,
+    pub hardest_touch: f32,
     /// A tactile node that is stuck or has drifted.
     pub suspect_node: Option<usize>,
     pub counts: Counts,

@@ -20,12 +20,13 @@ const OBSERVE_PRIORITY: u8 = 20;
 pub struct Threads {
     ended: Arc<AtomicBool>,
     control: Option<JoinHandle<()>>,
+    observe: JoinHandle<()>,
 }
 
 impl Threads {
-    /// Whether the control stage has panicked, after which nothing is commanded or published.
+    /// Whether a stage has panicked. A policy that does so is caught, and is only a fault.
     pub fn has_failed(&self) -> bool {
-        self.control.as_ref().is_some_and(JoinHandle::is_finished)
+        self.control.as_ref().is_some_and(JoinHandle::is_finished) || self.observe.is_finished()
     }
 }
 
@@ -59,7 +60,7 @@ impl Pipeline {
                 thread::park_timeout(TICK * 4);
             }),
         );
-        repeat(
+        let observe = repeat(
             "observe",
             Some(OBSERVE_PRIORITY),
             Box::new(move |clock| {
@@ -81,7 +82,7 @@ impl Pipeline {
                 clock.sleep_towards(control.due());
             }),
         );
-        Threads { ended, control: Some(control) }
+        Threads { ended, control: Some(control), observe }
     }
 }
 

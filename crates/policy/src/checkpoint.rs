@@ -83,7 +83,7 @@ impl Checkpoint {
     pub fn check_manifest(&self, manifest: &Manifest) -> Result<()> {
         let shape = self.shape();
         let mismatch = |key, found: &dyn std::fmt::Debug, expected: String| {
-            let expected = format!("{expected} as in config.json; `rgbs policy import` writes a manifest that fits");
+            let expected = format!("{expected} as in config.json");
             Err(PolicyError::setting(Manifest::FILE, key, found, expected))
         };
         if let Some(key) = &self.config.environment_key {

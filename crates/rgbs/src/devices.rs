@@ -14,8 +14,8 @@ use rgbs_safety::Source;
 use crate::config::Rig;
 use crate::simulator;
 
-/// How many times longer the deadlines of an emulated rig are without real-time priority.
-const WIDE_SLACK: u32 = 5;
+/// How many times longer the deadlines of an emulated rig are on a host that cannot be relied on to keep time.
+pub const WIDE_SLACK: u32 = 5;
 
 pub fn slack(rig: &Rig, real_time: bool) -> u32 {
     if rig.emulated && !real_time { WIDE_SLACK } else { 1 }

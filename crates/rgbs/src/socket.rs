@@ -11,11 +11,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{fs, thread};
 
-use miette::{Report, Result, miette};
+use miette::{Report, Result, bail, miette};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+const MAX_PATH_BYTES: usize = 107;
 const MAX_REQUEST_BYTES: u64 = 4096;
 const MAX_REPLY_BYTES: u64 = 16 << 20;
 /// Beyond this, the oldest client that is not being served makes room, so that a stop always gets in.
@@ -62,6 +63,12 @@ impl Server {
         path: &Path,
         handle: impl Fn(R, i32) -> Result<Answer> + Send + Sync + 'static,
     ) -> Result<Self> {
+        if path.as_os_str().len() > MAX_PATH_BYTES {
+            bail!(
+                "the socket's path {} is over {MAX_PATH_BYTES} bytes, Linux's limit; choose a shorter one",
+                path.display()
+            );
+        }
         let lock = lock(&path.with_added_extension("lock"))?;
         let listener = bind(path).map_err(|error| miette!("cannot listen on {}: {error}", path.display()))?;
         let (ended, handle) = (Arc::new(AtomicBool::new(false)), Arc::new(handle));

@@ -79,7 +79,8 @@ impl Terminal {
         modes.make_raw();
         termios::tcsetattr(&client_end, OptionalActions::Now, &modes)?;
 
-        if link.is_symlink() {
+        // A link to anything else is somebody's own, perhaps to a real device.
+        if fs::read_link(link).is_ok_and(|old| old.starts_with("/dev/pts")) {
             fs::remove_file(link)?;
         }
         symlink(&name, link).map_err(|error| {

@@ -76,11 +76,14 @@ fn clients_come_and_go_and_so_does_the_device() {
 }
 
 #[test]
-fn an_old_link_is_replaced_and_a_file_is_not() {
+fn an_old_link_is_replaced_but_not_a_file_or_somebody_elses_link() {
     let folder = tempfile::tempdir().unwrap();
     let (link, file) = (folder.path().join("port"), folder.path().join("notes"));
     fs::write(&file, "kept").unwrap();
     std::os::unix::fs::symlink(&file, &link).unwrap();
+    assert!(Server::open(&link, Echo { streams: false }).is_err());
+    assert_eq!(fs::read_link(&link).unwrap(), file);
+    fs::remove_file(&link).unwrap();
     let older = Server::open(&link, Echo { streams: false }).unwrap();
     let mut newer = Server::open(&link, Echo { streams: false }).unwrap();
     drop(older);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rgbs_core::{ARM, ArmJoints, FingerDrive, Forces, JointStates, Joints, Plant};
+use rgbs_core::{ARM, ArmJoints, FingerDrive, Forces, JOINTS, JointStates, Joints, Plant, join, split};
 use rgbs_kinematics::{Model, Nodes, Pose, Poses};
 
 use crate::physics::{Contact, Physics};
@@ -14,6 +14,9 @@ use crate::{Scene, Score};
 pub const STEP: Duration = Duration::from_millis(2);
 /// What the fingers hold their start pose with, until something drives them.
 const START_TORQUE_NM: f64 = 0.4;
+/// Per second.
+const INTEGRATOR_RATE: f64 = 15.0;
+const MAX_TRIM_RAD: f64 = 0.003;
 
 /// Where everything is at one instant, which is all that a camera needs.
 #[derive(Clone, Debug)]
@@ -29,16 +32,27 @@ pub struct World {
     contacts: Vec<Contact>,
     score: Score,
     shove: Option<Shove>,
+    /// The arm's target position and velocity, and what its servos' integrators add to the first.
+    arm: [ArmJoints; 2],
+    trim: ArmJoints,
 }
 
 impl World {
     pub fn new(model: &Model, nodes: &Nodes, scene: &Scene) -> Self {
         let mut physics = Physics::new(model, &scene.joints, &scene.cube);
-        for (j, body) in model.bodies.iter().enumerate() {
-            physics.drive(j, scene.joints[j], 0.0, if j < ARM { body.effort } else { START_TORQUE_NM });
-        }
+        (ARM..JOINTS).for_each(|j| physics.drive(j, scene.joints[j], 0.0, START_TORQUE_NM));
+        let (arm, trim) = ([split(&scene.joints).0, [0.0; ARM]], [0.0; ARM]);
         let skin = Skin::new(nodes, scene.seed);
-        Self { model: model.clone(), physics, skin, contacts: Vec::new(), score: Score::default(), shove: scene.shove }
+        Self {
+            model: model.clone(),
+            physics,
+            skin,
+            contacts: Vec::new(),
+            score: Score::default(),
+            shove: scene.shove,
+            arm,
+            trim,
+        }
     }
 
     /// Advances by [`STEP`].
@@ -46,6 +60,7 @@ impl World {
         if self.shove.is_some_and(|shove| self.poses().base_from(&self.model.palm).translation.z < shove.below) {
             self.physics.shove_cube(self.shove.take().expect("it was just seen").velocity);
         }
+        self.servo_arm();
         self.physics.step();
         self.contacts.clear();
         self.contacts.extend(self.physics.contacts());
@@ -69,11 +84,21 @@ impl World {
 
     /// What each motor was last told.
     pub fn targets(&self) -> Joints {
-        self.physics.targets()
+        join(&self.arm[0], &split(&self.physics.targets()).1)
     }
 
     pub fn snapshot(&self) -> Snapshot {
         Snapshot { poses: self.poses(), cube: self.cube() }
+    }
+
+    /// Without an integrator the arm would rest below its target, and sink further each time that it is enabled.
+    fn servo_arm(&mut self) {
+        let ([position, velocity], measured) = (self.arm, self.physics.joints().position);
+        for j in 0..ARM {
+            let trim = self.trim[j] + (position[j] - measured[j]) * INTEGRATOR_RATE * STEP.as_secs_f64();
+            self.trim[j] = trim.clamp(-MAX_TRIM_RAD, MAX_TRIM_RAD);
+            self.physics.drive(j, position[j] + self.trim[j], velocity[j], self.model.bodies[j].effort);
+        }
     }
 
     fn poses(&self) -> Poses {
@@ -87,9 +112,7 @@ impl Plant for World {
     }
 
     fn drive_arm(&mut self, position: &ArmJoints, velocity: &ArmJoints) {
-        for j in 0..ARM {
-            self.physics.drive(j, position[j], velocity[j], self.model.bodies[j].effort);
-        }
+        self.arm = [*position, *velocity];
     }
 
     fn drive_finger(&mut self, motor: usize, drive: Option<FingerDrive>) {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use miette::{IntoDiagnostic, Result};
+use miette::{IntoDiagnostic, Result, bail};
 use rgbs_record::ExportOptions;
 
 #[derive(clap::Args)]
@@ -18,6 +18,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, json: bool) -> Result<()> {
+    if args.dir.is_file() {
+        bail!("{} is a file, expected the folder that holds the recordings", args.dir.display());
+    }
     let mut progress = |done: usize, total: usize| {
         if done.is_multiple_of(50) || done == total {
             eprintln!("read {done} of {total} recordings");

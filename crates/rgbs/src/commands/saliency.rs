@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
 use npyz::WriterBuilder;
-use rgbs_core::{Blob, ImageSettings, SaliencySettings};
+use rgbs_core::{Blob, ImageSettings, JOINT_NAMES, JOINTS, SaliencySettings};
 use rgbs_policy::Checkpoint;
 use serde_json::json;
 
@@ -34,6 +34,17 @@ pub struct Args {
 pub fn run(args: &Args, json: bool) -> Result<()> {
     let rig = Rig::load(from_disk, &args.rig)?;
     let (joints, forces) = (numbers("--joints", &args.joints)?, numbers("--forces", &args.forces)?.map(|f| f as f32));
+    // A measured joint may be a little past its limit; one that is far past it is in degrees or out of order.
+    let (clamped, limits) = (rig.limits.clamp(&joints), &rig.limits);
+    if let Some(j) = (0..JOINTS).find(|&j| (joints[j] - clamped[j]).abs() > 0.5) {
+        bail!(
+            "joint `{}` is {}, expected {} to {} rad",
+            JOINT_NAMES[j],
+            joints[j],
+            limits.lower()[j],
+            limits.upper()[j]
+        );
+    }
     let (image, saliency) = args.task.as_ref().map_or(Ok(Default::default()), |task| settings(&rig, task))?;
     let blobs = rig.projector(rig.camera_index(&args.camera)?, &image, saliency).blobs(&joints, &forces);
     let mut canvas = rgbs_saliency::Canvas::new(image.width, image.height);
@@ -48,6 +59,10 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
         let name = &rig.nodes.0[node].name;
         text += &format!("{node:>2} {name:<12} u {u:>6.1}  v {v:>6.1}  amplitude {amplitude:.3}  sigma {sigma:.2}\n");
         drawn.push(json!({ "node": node, "name": name, "u": u, "v": v, "amplitude": amplitude, "sigma": sigma }));
+    }
+    let unseen = forces.iter().filter(|force| **force > 0.0).count().saturating_sub(drawn.len());
+    if unseen > 0 {
+        text += &format!("{unseen} pressed nodes lie outside the image\n");
     }
     crate::output::print(json, &json!({ "width": image.width, "height": image.height, "blobs": drawn }), &text);
     Ok(())

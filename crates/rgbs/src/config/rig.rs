@@ -4,14 +4,18 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail, miette};
 use rgbs_core::{ImageSettings, JOINT_NAMES, JOINTS, Manifest, SaliencySettings};
-use rgbs_kinematics::{Model, NodeEntry, Nodes, pose_from};
-use rgbs_pipeline::{Mind, Planner, Projector, Robot};
+use rgbs_kinematics::{Model, NodeEntry, Nodes, Pose, pose_from};
+use rgbs_pipeline::{Mind, Planner, Projector, Robot, Views};
 use rgbs_safety::Limits;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::cameras::{self, Camera, CameraEntry};
 use super::file::{File, Read};
+
+/// Anything larger is in another unit.
+const MAX_MOUNT_M: f64 = 0.5;
+const MAX_MOUNT_RAD: f64 = 6.3;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,7 +26,7 @@ struct RigFile {
     emulated: bool,
     task: Option<String>,
     calibration: CalibrationPaths,
-    mount: Option<MountEntry>,
+    mount: Option<Spanned<MountEntry>>,
     limits: Spanned<rgbs_safety::Settings>,
     arm: Option<Spanned<rgbs_xarm::Config>>,
     hand: Option<Spanned<rgbs_leap::Config>>,
@@ -44,6 +48,8 @@ struct CalibrationPaths {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct MountEntry {
+    #[serde(default)]
+    example: bool,
     xyz: [f64; 3],
     rpy: [f64; 3],
 }
@@ -80,6 +86,7 @@ pub struct Rig {
     /// Commands that only compute need none.
     wiring: Option<Wiring>,
     nodes_are_examples: bool,
+    mount_is_measured: bool,
 }
 
 impl Rig {
@@ -91,7 +98,7 @@ impl Rig {
         let urdfs = rig.calibration.urdf.get_ref().iter().map(named).collect::<Result<Vec<_>>>()?;
         let texts: Vec<&str> = urdfs.iter().map(|urdf| urdf.text.as_str()).collect();
         let names = rig.calibration.joints.as_ref().map_or(JOINT_NAMES, |names| names.each_ref().map(String::as_str));
-        let mount = rig.mount.as_ref().map(|mount| pose_from(mount.xyz, mount.rpy));
+        let mount = rig.mount.as_ref().map(|mount| mount_pose(mount, &file)).transpose()?;
         let model =
             Model::from_urdf(&texts, &names, mount).map_err(|error| file.error(rig.calibration.urdf.span(), error))?;
         let limits = Limits::new(model.lower(), model.upper(), *rig.limits.get_ref())
@@ -109,6 +116,7 @@ impl Rig {
             cameras: cameras::load(&rig.camera, &file, &cameras_file)?,
             wiring: wiring(&rig, &file)?,
             nodes_are_examples: example,
+            mount_is_measured: rig.mount.is_some_and(|mount| !mount.get_ref().example),
             task: rig.task,
             calibration: [nodes_file, cameras_file].into_iter().chain(urdfs).collect(),
             file,
@@ -123,6 +131,9 @@ impl Rig {
             .ok_or_else(|| miette!("{path} must give the rig's devices: `[arm]`, `[hand]` and each `[[board]]`"))?;
         if self.emulated {
             return Ok(wiring);
+        }
+        if !self.mount_is_measured {
+            bail!("{path} must give the hand's `[mount]` as measured on your adapter, with no `example` line");
         }
         if self.nodes_are_examples {
             bail!(
@@ -176,17 +187,28 @@ impl Rig {
         Projector::new(&self.model, &self.nodes, &self.cameras[camera].calibration, image, saliency)
     }
 
-    /// Shows `planner` this rig as `manifest` asks.
-    pub fn mind(&self, manifest: &Manifest, planner: Box<dyn Planner>) -> Result<Mind> {
+    /// This rig's cameras as `manifest` asks for them.
+    pub fn views(&self, manifest: &Manifest) -> Result<Views> {
         let view = |name: &String| {
             self.camera_index(name).map(|at| (at, self.projector(at, &manifest.image, manifest.saliency)))
         };
-        Ok(Mind {
-            planner,
-            period: manifest.period(),
-            views: manifest.cameras.iter().map(view).collect::<Result<_>>()?,
-        })
+        manifest.cameras.iter().map(view).collect()
     }
+
+    pub fn mind(&self, manifest: &Manifest, planner: Box<dyn Planner>) -> Result<Mind> {
+        Ok(Mind { planner, period: manifest.period(), views: self.views(manifest)? })
+    }
+}
+
+fn mount_pose(mount: &Spanned<MountEntry>, file: &File) -> Result<Pose> {
+    let MountEntry { xyz, rpy, .. } = *mount.get_ref();
+    if !xyz.iter().all(|length| length.abs() <= MAX_MOUNT_M) {
+        return Err(file.error(mount.span(), format!("`mount.xyz` is {xyz:?}, expected metres, {MAX_MOUNT_M} at most")));
+    }
+    if !rpy.iter().all(|angle| angle.abs() <= MAX_MOUNT_RAD) {
+        return Err(file.error(mount.span(), format!("`mount.rpy` is {rpy:?}, expected radians, a full turn at most")));
+    }
+    Ok(pose_from(xyz, rpy))
 }
 
 fn wiring(rig: &RigFile, file: &File) -> Result<Option<Wiring>> {

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Result, bail};
 use rgbs_core::Clock;
-use rgbs_pipeline::{Order, Pipeline, Threads};
+use rgbs_pipeline::{Order, Pipeline};
 use rustix::mm::{MlockAllFlags, mlockall};
 use sd_notify::{NotifyState, notify};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -63,13 +63,18 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     let (ending, ended) = mpsc::channel();
     spawn_with(&service, move |service| chronicle::keep(service, &entries));
     spawn_with(&service, move |service| answer_signals(signals, service, &ending));
-    service.load_first_task();
     let serving = service.clone();
     let server = Server::start(&protocol::socket_path(), move |request, process| serving.handle(request, process))?;
-    let _ = notify(&[NotifyState::Ready]);
+    // Meanwhile `release` must work: after a crash the hand may hold something.
+    spawn_with(&service, |service| {
+        service.load_first_task();
+        let _ = notify(&[NotifyState::Ready]);
+    });
 
-    feed_watchdog(&service, &threads, &ended);
-    let failed = threads.has_failed();
+    let has_failed = || threads.has_failed() || connected.threads.iter().any(thread::JoinHandle::is_finished);
+    feed_watchdog(&service, has_failed, &ended);
+    let failed = has_failed();
+    service.send(Order::Shutdown);
 
     let _ = notify(&[NotifyState::Stopping]);
     let status = service.wait_for(BRAKING_LIMIT, |status| !status.busy);
@@ -80,7 +85,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
         thread::sleep(POLL);
     }
     if failed {
-        bail!("the control thread panicked; the arm rests at its last target and the hand keeps its grip");
+        bail!("a thread of the control path panicked; the arm has stopped and the hand keeps its grip");
     }
     Ok(())
 }
@@ -111,6 +116,7 @@ fn answer_signals(mut signals: Signals, service: &Arc<Service>, ending: &mpsc::S
             // systemd waits for these two, in this order.
             let _ = NotifyState::monotonic_usec_now().and_then(|now| notify(&[NotifyState::Reloading, now]));
             spawn_with(service, |service| {
+                service.started.wait();
                 service.reload();
                 let _ = notify(&[NotifyState::Ready]);
             });
@@ -124,10 +130,10 @@ fn answer_signals(mut signals: Signals, service: &Arc<Service>, ending: &mpsc::S
 }
 
 /// systemd hears from us only while ticks advance, so a stuck control thread gets the process killed.
-fn feed_watchdog(service: &Service, threads: &Threads, ended: &mpsc::Receiver<()>) {
+fn feed_watchdog(service: &Service, has_failed: impl Fn() -> bool, ended: &mpsc::Receiver<()>) {
     let period = sd_notify::watchdog_enabled().map_or(WATCH, |limit| WATCH.min(limit / 4));
     let mut ticks = 0;
-    while ended.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) && !threads.has_failed() {
+    while ended.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) && !has_failed() {
         let now = service.status().counts.ticks;
         if std::mem::replace(&mut ticks, now) != now {
             let _ = notify(&[NotifyState::Watchdog]);

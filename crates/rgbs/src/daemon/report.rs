@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use rgbs_core::Time;
 use rgbs_core::device::Monitor;
-use rgbs_pipeline::{Event, Status, Timings};
+use rgbs_core::{Manifest, Time};
+use rgbs_pipeline::{Event, State, Status, Timings};
 use rgbs_safety::{Fault, Source};
 
 use super::protocol::{Cause, DeviceReport, StatusReport};
@@ -25,6 +25,8 @@ struct Named {
 /// What the daemon keeps track of, off the control thread.
 pub(super) struct Books {
     pub task: Option<String>,
+    pub manifest: Option<Manifest>,
+    pub grip: f64,
     pub task_error: Option<String>,
     pub rig_changed: bool,
     /// That the hand may hold something from before a crash, until it has been released or gone home.
@@ -54,6 +56,8 @@ impl Books {
         };
         Self {
             task: None,
+            manifest: None,
+            grip: rig.limits.settings().grip,
             task_error: None,
             rig_changed: false,
             interrupted: None,
@@ -146,11 +150,18 @@ impl Service {
             format!("tactile node {node} ({}) is stuck, or reads a load with the hand open", books.node_names[node])
         };
         warnings.extend(status.suspect_node.map(suspect));
+        let (touch, grip) = (status.hardest_touch, books.grip);
+        warnings.extend(
+            (f64::from(touch) > grip).then(|| format!("a node reads {touch:.1}, over the grip limit of {grip}")),
+        );
+        // Scripts wait for `observing`, and then expect the task to be there.
+        let is_starting = self.started.get().is_none() && status.state == State::Observing;
+        warnings.extend(is_starting.then(|| "the task is still loading".into()));
         for device in &devices {
             warnings.extend(device.report.warnings.iter().map(|warning| format!("{}: {warning}", device.name)));
         }
         StatusReport {
-            state: status.state,
+            state: if is_starting { State::Offline } else { status.state },
             task: books.task.clone(),
             busy: status.busy,
             shadow: status.shadow,

@@ -1,7 +1,7 @@
 //! Carries out the control socket's requests.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant, SystemTime};
 
 use miette::{Result, bail, miette};
@@ -17,13 +17,17 @@ use crate::devices::Senses;
 use crate::socket::{Answer, describe};
 
 const POLL: Duration = Duration::from_millis(2);
+/// Longer than enabling may take.
+const SETTLING_LIMIT: Duration = Duration::from_secs(9);
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 /// The period of the slowest board that we know of, with room to spare.
 const TARE_FRAME: Duration = Duration::from_millis(25);
 
 pub(super) struct Service {
     /// Locking it is what makes a command the only one under way. Stop, release and status never wait for it.
-    rig: Mutex<Rig>,
+    pub rig: Mutex<Rig>,
+    /// Set once the first task has been loaded or refused.
+    pub started: OnceLock<()>,
     /// Who holds that lock, and who started the run.
     holder: Mutex<i32>,
     starter: Mutex<i32>,
@@ -57,6 +61,7 @@ impl Service {
             books: Mutex::new(Books::new(&rig, &senses, notices)),
             tasks_folder: rig.tasks_folder(),
             rig: Mutex::new(rig),
+            started: OnceLock::new(),
             holder: Mutex::default(),
             starter: Mutex::default(),
             stops: AtomicU64::new(0),
@@ -92,10 +97,11 @@ impl Service {
                 self.match_devices(&mut rig)?;
                 self.move_by(Order::Start(start), stops, process)?;
             }
-            Request::Clear => {
+            Request::Clear if self.status().state == State::Faulted => {
                 self.order(Order::Clear)?;
-                self.require_no_fault(&self.wait_for(Duration::MAX, |status| !status.busy))?;
+                self.require_no_fault(&self.wait_until_settled()?)?;
             }
+            Request::Clear => {}
             Request::TaskList => return Ok(json!(self.task_list()?)),
             Request::TaskCheck { name } => return Ok(json!(self.prepare(&*self.exclusively(process)?, name)?.fit)),
             Request::TaskSwitch { name } => return Ok(json!(self.switch(&*self.exclusively(process)?, name)?)),
@@ -104,6 +110,9 @@ impl Service {
     }
 
     pub fn exclusively(&self, process: i32) -> Result<MutexGuard<'_, Rig>> {
+        if self.started.get().is_none() {
+            bail!("the daemon is still loading its task; `rgbs status` says `observing` when it is done");
+        }
         let rig = match self.rig.try_lock() {
             Ok(rig) => rig,
             Err(TryLockError::Poisoned(rig)) => rig.into_inner(),
@@ -119,7 +128,7 @@ impl Service {
     fn enable(&self, stops: u64) -> Result<()> {
         self.memory.mark_enabled(&self.senses.baselines)?;
         self.order_unless_stopped(Order::Enable, stops)?;
-        let status = self.wait_for(Duration::MAX, |status| !status.busy);
+        let status = self.wait_until_settled()?;
         self.require_no_fault(&status)?;
         if status.state == State::Observing {
             bail!("enabling was stopped");
@@ -129,16 +138,30 @@ impl Service {
 
     fn home(&self, rig: &Rig, stops: u64, process: i32) -> Result<()> {
         self.move_by(Order::Home, stops, process)?;
-        self.require_completed(&self.wait_for(Duration::MAX, |status| !status.busy))?;
+        let was_interrupted = || self.stops.load(SeqCst) != stops;
+        let status = self.wait_for(Duration::MAX, |status| !status.busy || was_interrupted());
+        self.require_completed(&Status { completed: status.completed && !was_interrupted(), ..status })?;
         let frames = rig.wiring()?.boards.iter().map(|board| board.tare_frames).max().unwrap_or_default();
         std::thread::sleep(TARE_FRAME * (frames as u32 + 2));
+        // `rgbs home && rgbs start` must not start after somebody has said stop.
+        if was_interrupted() {
+            bail!("it was stopped before it was done");
+        }
         Ok(())
     }
 
     fn interrupt(&self, order: Order) -> Result<Status> {
         self.stops.fetch_add(1, SeqCst);
         self.order(order)?;
-        Ok(self.wait_for(Duration::MAX, |status| !status.busy))
+        self.wait_until_settled()
+    }
+
+    /// Until nothing is under way, or somebody has started a new run.
+    fn wait_until_settled(&self) -> Result<Status> {
+        let is_settled = |status: &Status| !status.busy || status.state == State::Running;
+        Some(self.wait_for(SETTLING_LIMIT, is_settled))
+            .filter(is_settled)
+            .ok_or_else(|| miette!("the robot is still busy after {SETTLING_LIMIT:?}"))
     }
 
     fn move_by(&self, order: Order, stops: u64, process: i32) -> Result<()> {

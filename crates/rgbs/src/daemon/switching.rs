@@ -23,11 +23,12 @@ impl Service {
     }
 
     pub fn switch(&self, rig: &Rig, name: &str) -> Result<TaskFit> {
-        let Prepared { rules, mind, fit } = self.prepare(rig, name)?;
+        let Prepared { rules, mind, manifest, fit } = self.prepare(rig, name)?;
         self.order(Order::Adopt(rules))?;
         self.operator().load(mind);
         let mut books = lock(&self.books);
         (books.task, books.task_error) = (Some(name.into()), None);
+        (books.manifest, books.grip) = (Some(manifest), rules.limits.settings().grip);
         drop(books);
         if let Err(error) = self.memory.remember_task(rig, name) {
             self.log.warn(describe(&error));
@@ -37,9 +38,11 @@ impl Service {
 
     /// A daemon with a bad task still comes up: it may have a hot or loaded hand to look after.
     pub fn load_first_task(&self) {
-        self.note_failure(self.exclusively(own_id()).and_then(|rig| {
-            self.memory.task(&rig).or(rig.task.clone()).map_or(Ok(()), |name| self.switch(&rig, &name).map(drop))
-        }));
+        let rig = lock(&self.rig);
+        let name = self.memory.task(&rig).or(rig.task.clone());
+        self.note_failure(name.map_or(Ok(()), |name| self.switch(&rig, &name).map(drop)));
+        drop(rig);
+        self.started.get_or_init(|| ());
     }
 
     /// Takes up the task that the rig file names if that has changed, and otherwise reads the active one again.
@@ -60,9 +63,12 @@ impl Service {
 
     /// The arm's factory calibration and a camera's own intrinsics are known only once they are connected.
     pub fn match_devices(&self, rig: &mut Rig) -> Result<()> {
-        let (mut refined, task) = (rig.clone(), lock(&self.books).task.clone());
+        let (mut refined, manifest) = (rig.clone(), lock(&self.books).manifest.clone());
         if self.senses.refine(&mut refined)? {
-            task.map_or(Ok(()), |name| self.switch(&refined, &name).map(drop))?;
+            if let Some(manifest) = manifest {
+                let views = refined.views(&manifest)?;
+                self.operator().realign(views);
+            }
             *rig = refined;
         }
         Ok(())

@@ -21,6 +21,7 @@ const LONGEST_CYCLE_S: f64 = 0.8;
 pub struct Prepared {
     pub rules: Rules,
     pub mind: Mind,
+    pub manifest: Manifest,
     pub fit: TaskFit,
 }
 
@@ -69,7 +70,7 @@ pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
     };
     let mut fit = fit(name, speed, budget).map_err(blame)?;
     fit.notes = tighter_than_recorded(&manifest, &task.rules.limits);
-    Ok(Prepared { rules: task.rules, mind: rig.mind(&manifest, Box::new(policy))?, fit })
+    Ok(Prepared { rules: task.rules, mind: rig.mind(&manifest, Box::new(policy))?, manifest, fit })
 }
 
 /// A plan must last until the one after it can take over, and leave time to brake if that never comes.

@@ -68,7 +68,9 @@ impl Episode {
             _ if self.stopping => return Ok(!going && !status.busy),
             (None, State::Running | State::Paused | State::Faulted) => self.started = Some(now),
             (None, state) if now - Time(0) > CONNECT_LIMIT => {
-                bail!("the simulated rig is still {state} after {CONNECT_LIMIT:?}")
+                bail!(
+                    "the simulated rig is still {state} after {CONNECT_LIMIT:?}; lower --line-faults, or free the machine"
+                )
             }
             (None, _) if status.busy => {}
             (None, State::Offline) => {}

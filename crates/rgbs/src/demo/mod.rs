@@ -21,7 +21,7 @@ pub use expert::{Expert, Truth};
 use crate::bench::Bench;
 use crate::builtin;
 use crate::config::{Rig, Task};
-use crate::devices::{self, Drivers};
+use crate::devices::{Drivers, WIDE_SLACK};
 use crate::rig_policy::RigPolicy;
 use crate::simulator::{CameraCue, Simulator};
 use episode::Episode;
@@ -111,10 +111,10 @@ impl<'a> Demo<'a> {
         for camera in rig.cameras.iter().filter(|_| self.settings.blind) {
             handle.cue(camera.calibration.name.clone(), json!(CameraCue::Dark))?;
         }
-        let slack = devices::slack(rig, rgbs_pipeline::has_real_time_priority());
-        let (drivers, mut devices) = Drivers::new(rig, slack)?;
+        // The clock waits for the physics alone. Any other thread that is held up must not end the episode.
+        let (drivers, mut devices) = Drivers::new(rig, WIDE_SLACK)?;
         let connected = drivers.spawn(rig, &mut devices, &clock)?;
-        let (pipeline, operator) = Pipeline::new(devices, &rig.robot(slack));
+        let (pipeline, operator) = Pipeline::new(devices, &rig.robot(WIDE_SLACK));
         let threads = pipeline.spawn(&clock);
         let mut episode = self.begin(scene.seed, operator, planner)?;
         while !episode.step(clock.now(), &handle.score()?, &mut self.timings)? {

@@ -222,7 +222,7 @@ fn a_stuck_or_drifted_node_refuses_to_start_until_home_zeroes_it() {
 #[test]
 fn a_node_that_sticks_during_a_run_is_only_warned_of() {
     let mut station = Station::carrying();
-    station.bench.boards[4].cue(Line::Fault(rgbs_tactile::Fault::Stuck { node: 40, count: 250 }));
+    station.bench.boards[4].cue(Line::Fault(rgbs_tactile::Fault::Stuck { node: 40, count: 600 }));
     station.until(ms(1000), |station| station.status().suspect_node == Some(40));
     station.succeeds();
 }
@@ -249,7 +249,7 @@ fn a_force_that_easing_does_not_lower_starts_easing_in_time_and_holds_after_a_se
     station.script(move |_, _| Ok(vec![here; 16]));
     station.run(ms(1000));
     let goal = station.bench.world.targets()[ARM + 14];
-    station.bench.boards[THUMB].cue(Line::Fault(rgbs_tactile::Fault::Stuck { node: 24, count: 250 }));
+    station.bench.boards[THUMB].cue(Line::Fault(rgbs_tactile::Fault::Stuck { node: 24, count: 600 }));
     let began = station.bench.now;
     // The goal on the wire follows by the guard's lag, and in steps of one servo count.
     station.until(ms(64 + 100), |station| station.bench.world.targets()[ARM + 14] < goal);

@@ -149,3 +149,17 @@ fn a_task_may_only_tighten_the_limits_and_a_speed_only_lower_the_pace() {
         assert!(matches!(station.order(Order::Start(Start { seed: 0, speed, shadow: false })), Err(Refusal::Speed(_))));
     }
 }
+
+#[test]
+fn release_needs_no_arm_even_if_a_joints_range_leaves_out_zero() {
+    let mut station = Station::observing();
+    station.adopt(|rules| {
+        let mut lower = *rules.limits.lower();
+        lower[4] = 0.3;
+        rules.limits = rgbs_safety::Limits::new(lower, *rules.limits.upper(), *rules.limits.settings()).unwrap();
+    });
+    station.finish(Order::Release).unwrap();
+    assert!(station.status().completed && station.joints()[ARM + 1] < 0.2 && station.wire.is_empty());
+    station.run(ms(20));
+    assert_eq!((station.state(), station.bench.monitors[1].phase()), (State::Observing, Phase::Observing));
+}

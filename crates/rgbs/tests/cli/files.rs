@@ -61,6 +61,7 @@ fn a_bad_file_is_refused_with_its_cause_and_its_line() {
         ("rig.toml", "0.5, 0.6]", "500, 600]", "metres"),
         ("rig.toml", "name = \"right\"", "name = \"left\"", "listed twice"),
         ("rig.toml", "name = \"right\"", "name = \"top\"", "no calibration"),
+        ("rig.toml", "[limits]", "[mount]\nxyz = [0, 0, 0]\nrpy = [180, 0, 0]\n[limits]", "radians"),
         ("rig.toml", "[8, 9,", "[7, 9,", "node 7"),
         ("calibration/cameras.toml", "fx = 613.2", "fx = -1", "focal"),
         (TASK, "1.68,", "96.0,", "joint `12` starts at 96"),

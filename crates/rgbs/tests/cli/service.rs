@@ -55,7 +55,15 @@ fn a_daemon_drives_a_simulator_from_connecting_to_lifting_the_cube() {
     let score =
         || Connection::open(&dir.join("sim.sock"), None).unwrap().call::<Value>(&Request::Score).unwrap().unwrap();
     eventually(|| score()["lifted"] == true);
+    assert_eq!(report(&mut client(dir, &["clear"]))["state"], "running");
     assert_eq!(report(&mut client(dir, &["stop"]))["state"], "ready");
+
+    // A home that a release cuts short must fail, or `home && start` would start.
+    report(&mut client(dir, &["release"]));
+    let mut home = client(dir, &["home"]).stderr(Stdio::null()).spawn().unwrap();
+    eventually(|| home.try_wait().unwrap().is_some() || report(&mut client(dir, &["status"]))["state"] == "running");
+    report(&mut client(dir, &["release"]));
+    assert!(!home.wait().unwrap().success());
 }
 
 #[test]
@@ -83,6 +91,8 @@ fn real_hardware_is_refused_on_example_values_or_a_swapped_camera_and_never_over
     let daemon = || refusal(&mut client(dir.path(), &["daemon", "--rig", "rig.toml", "--without-real-time"]));
     edit(&rig, "emulated = true\n", "");
     assert!(refusal(&mut client(dir.path(), &["sim", "--dir", "."])).contains("real rig"));
+    assert!(daemon().contains("`[mount]` as measured"));
+    edit(&rig, "[limits]", "[mount]\nxyz = [0.06, -0.04, 0.01]\nrpy = [3.14, 0, 0]\n[limits]");
     assert!(daemon().contains("nodes.toml holds example values"));
     edit(&dir.path().join("calibration/nodes.toml"), "example = true", "");
     assert!(daemon().contains("example pose"));

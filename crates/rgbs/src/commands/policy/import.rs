@@ -137,7 +137,10 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     }
     let checkpoint = usable(folder, Checkpoint::open_without_manifest(folder))?;
     let manifest = manifest(&args, checkpoint.shape())?;
-    usable(folder, checkpoint.check_manifest(&manifest))?;
+    checkpoint
+        .check_manifest(&manifest)
+        .into_diagnostic()
+        .wrap_err("the dataset or the options do not match this checkpoint")?;
     manifest.check().into_diagnostic().wrap_err("the manifest would not be valid")?;
     // Loading finds damaged weights now, and not at the robot.
     usable(folder, Policy::new(&checkpoint, Options::default()))?;
