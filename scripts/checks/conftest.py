@@ -1,40 +1,42 @@
 """Fixtures that run the real binary, whose path is in RGBS_BIN."""
 
-import json
 import os
-import socket
-import subprocess
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
+from station import Daemon, station
 
-class Sim:
-    """`rgbs sim` in a process of its own."""
-
-    def __init__(self, folder, seed=0):
-        self.folder = folder
-        command = [os.environ["RGBS_BIN"], "sim", "--dir", folder, "--seed", str(seed)]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
-        self.ready = json.loads(self.process.stdout.readline())
-
-    def call(self, command, **fields):
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(self.ready["socket"])
-            connection.sendall(json.dumps({"command": command, **fields}).encode() + b"\n")
-            reply = json.loads(connection.makefile("rb").readline())
-        assert "ok" in reply, reply
-        return reply["ok"]
-
-    def cue(self, device, cue):
-        self.call("cue", device=device, cue=cue)
-
-    def close(self):
-        self.process.terminate()
-        self.process.communicate(timeout=10)
+# Without real-time priority an emulated rig has wider deadlines, which a busy or virtual machine can keep.
+UNPRIVILEGED = ["prlimit", "--rtprio=0:0"]
+if os.geteuid() == 0:
+    # Root without its capabilities has an ordinary user's rights, and can still read the binary and the rig.
+    UNPRIVILEGED += ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 @pytest.fixture
-def sim(tmp_path_factory):
-    simulator = Sim(tmp_path_factory.mktemp("sim"))
-    yield simulator
-    simulator.close()
+def sim():
+    with station() as simulator:
+        yield simulator
+
+
+@pytest.fixture
+def start_daemon(sim):
+    """Starts an unprivileged daemon on the simulated rig, with the arguments of `Daemon`."""
+    with ExitStack() as daemons:
+
+        def start(prefix=(), **options):
+            return daemons.enter_context(closing(Daemon(sim.folder, [*UNPRIVILEGED, *prefix], **options)))
+
+        yield start
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    """One that is observing, with its task loaded."""
+    daemon = start_daemon()
+    daemon.load_task()
+    return daemon
