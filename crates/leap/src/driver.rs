@@ -34,6 +34,7 @@ enum Stage {
     },
     Enabled {
         goals: Option<[i32; HAND]>,
+        has_moved: bool,
         /// Only to open the hand, which no fault may prevent.
         letting_go: bool,
     },
@@ -111,7 +112,7 @@ impl Driver {
             (Request::Disable, Stage::Enabling { .. } | Stage::Enabled { .. }) => self.enter(Stage::Observing, None),
             (Request::LetGo, Stage::Observing | Stage::Faulted) => {
                 let fault = self.port.monitor.report().fault;
-                self.enter(Stage::Enabled { goals: None, letting_go: true }, fault);
+                self.enter(Stage::Enabled { goals: None, has_moved: false, letting_go: true }, fault);
             }
             (Request::KeepGrip, _) => self.taper.stop(),
             (Request::Clear, Stage::Faulted) => {
@@ -175,9 +176,11 @@ impl Driver {
     fn cycle(&mut self, now: Time, out: &mut Vec<u8>) {
         let period = Duration::from_secs(1) / self.config.rate_hz;
         self.cycle_due = if now - self.cycle_due < period / 2 { self.cycle_due + period } else { now + period };
-        if let Stage::Enabled { goals, .. } = &mut self.stage {
+        if let Stage::Enabled { goals, has_moved, .. } = &mut self.stage {
+            let before = *goals;
             // Unchanged goals are written again, in case the last write was lost.
-            *goals = self.port.command().map(|command| command.hand().map(ticks)).or(*goals);
+            *goals = self.port.command().map(|command| command.hand().map(ticks)).or(before);
+            *has_moved |= before.is_some() && before != *goals;
             let values = (0..).zip(goals.iter().flatten().copied());
             codec::sync_write(out, GOAL_POSITION.address, GOAL_POSITION.size, values);
         }
@@ -204,6 +207,9 @@ impl Driver {
                         let caps = self.taper.caps(now, &self.bus.tables, &self.config);
                         self.lower_current(caps, out);
                     }
+                    if matches!(self.stage, Stage::Enabled { has_moved: true, letting_go: false, .. }) {
+                        self.restore_current(out);
+                    }
                     self.bus.read(now, Window::Status, out);
                 }
             }
@@ -222,12 +228,19 @@ impl Driver {
                 return self.enter(Stage::Faulted, fault);
             }
             if writes.is_empty() {
-                return self.enter(Stage::Enabled { goals: None, letting_go: false }, None);
+                return self.enter(Stage::Enabled { goals: None, has_moved: false, letting_go: false }, None);
             }
             enable::send(&writes, out);
             self.bus.outdate();
         }
         self.bus.read(now, if self.has_read(&[Window::Setup]) { Window::Status } else { Window::Setup }, out);
+    }
+
+    /// For the fingers that kept a lower cap when they were enabled.
+    fn restore_current(&self, out: &mut Vec<u8>) {
+        let cap = self.config.current_cap_ma().into();
+        let low = (0..).zip(&self.bus.tables).filter(|(_, table)| table.get(GOAL_CURRENT) < cap);
+        codec::sync_write(out, GOAL_CURRENT.address, GOAL_CURRENT.size, low.map(|(id, _)| (id, cap)));
     }
 
     /// Never raises a cap.

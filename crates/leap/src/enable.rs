@@ -59,10 +59,11 @@ pub(crate) fn next_writes(tables: &[Table; HAND], config: &Config) -> Vec<Write>
     let if_limp = |table: &Table, register, value| if table.has_torque() { vec![] } else { vec![(register, value)] };
     let is_at_goal = |table: &Table| (radians(table.get(GOAL_POSITION)) - table.position()).abs() <= AT_GOAL_RAD;
     let settings = |motor: usize, table: &Table| {
-        let cap = config.current_cap_ma().into();
+        let (cap, is_pressing) = (i32::from(config.current_cap_ma()), table.has_torque() && !is_at_goal(table));
+        // More current would make a finger that presses squeeze, so it gets that only once it is told to move.
+        let cap = if is_pressing { cap.min(table.get(GOAL_CURRENT)) } else { cap };
         let mut wanted = vec![(WATCHDOG, 0), (GOAL_CURRENT, cap), (PROFILE_ACCELERATION, 0), (PROFILE_VELOCITY, 0)];
         // A grip's force is gain times error, so a finger that presses keeps gains that are higher than ours.
-        let is_pressing = table.has_torque() && !is_at_goal(table);
         wanted.extend(config.gains.of(motor).into_iter().filter(|&(at, gain)| !is_pressing || table.get(at) < gain));
         wanted
     };

@@ -77,6 +77,13 @@ fn a_grip_that_is_found_is_adopted_and_keeps_its_higher_gains() {
     assert!((sample.goal[3] - 1.2).abs() < ROUNDING_RAD && (sample.position[3] - 0.8).abs() < ROUNDING_RAD);
     assert_eq!(rig.take_writes(), [GOAL_CURRENT.address]);
     assert!(rig.warnings().contains("motor 3 keeps its higher gains"));
+    // It would squeeze if it got its full current back before it is told to move.
+    assert!(rig.fingers.drives[3].unwrap().torque_limit < 0.21);
+    for angle in [1.2, 1.19] {
+        rig.command(angle);
+        rig.run(120);
+    }
+    assert!(rig.fingers.drives[3].unwrap().torque_limit > 0.39);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The one thread that logs and writes files unasked. Either can block, and nothing else waits for it.
+//! The one thread that logs. That can block, and nothing else waits for it.
 
 use std::collections::HashSet;
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -53,7 +53,7 @@ pub(super) fn keep(service: &Service, entries: &Receiver<Entry>) {
         .with(terminal)
         .init();
 
-    let (mut said, mut baselines) = (Said::default(), Vec::new());
+    let mut said = Said::default();
     loop {
         match entries.recv_timeout(POLL) {
             Ok(Entry::Info(text)) => info!("{text}"),
@@ -64,16 +64,7 @@ pub(super) fn keep(service: &Service, entries: &Receiver<Entry>) {
             }
             Err(_) => {}
         }
-        let report = service.report();
-        said.update(&report);
-        let latest: Vec<_> = service.senses.baselines.iter().map(rgbs_tactile::Baseline::get).collect();
-        if latest != baselines && matches!(report.state, State::Ready | State::Running) {
-            baselines = latest;
-            service
-                .memory
-                .mark_enabled(&service.senses.baselines)
-                .unwrap_or_else(|error| warn!("{}", error.root_cause()));
-        }
+        said.update(&service.report());
     }
 }
 

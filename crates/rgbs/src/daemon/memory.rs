@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use miette::{Result, WrapErr, miette};
 use rgbs_tactile::{Baseline, Driver};
@@ -32,7 +31,6 @@ struct Choice {
 
 pub(super) struct Memory {
     folder: PathBuf,
-    writing: Mutex<()>,
     /// One daemon to a rig.
     _lock: fs::File,
 }
@@ -45,7 +43,7 @@ impl Memory {
             miette!("cannot make {}: {error}; set STATE_DIRECTORY to a folder of your own", folder.display())
         })?;
         let lock = crate::socket::lock(&folder.join("daemon.lock")).wrap_err("another daemon has this rig")?;
-        Ok(Self { folder, writing: Mutex::default(), _lock: lock })
+        Ok(Self { folder, _lock: lock })
     }
 
     pub fn was_interrupted(&self) -> bool {
@@ -66,7 +64,7 @@ impl Memory {
 
     pub fn mark_enabled(&self, baselines: &[Baseline]) -> Result<()> {
         let marker = Marker { format: FORMAT, baselines: baselines.iter().map(Baseline::get).collect() };
-        self.write(MARKER, &marker).wrap_err("not enabling, since a crash could then go unnoticed")
+        self.write(MARKER, &marker).wrap_err("a crash could go unnoticed")
     }
 
     pub fn mark_clean(&self) {
@@ -87,7 +85,6 @@ impl Memory {
     }
 
     fn write(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let _only = super::service::lock(&self.writing);
         replace(&self.folder.join(name), serde_json::json!(value).to_string().as_bytes())
     }
 }

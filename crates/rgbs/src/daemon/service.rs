@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant, SystemTime};
 
-use miette::{Result, bail, miette};
+use miette::{Result, WrapErr, bail, miette};
 use rgbs_pipeline::{Operator, Order, Refusal, Start, State, Status};
 use serde_json::json;
 
@@ -126,7 +126,7 @@ impl Service {
     }
 
     fn enable(&self, stops: u64) -> Result<()> {
-        self.memory.mark_enabled(&self.senses.baselines)?;
+        self.memory.mark_enabled(&self.senses.baselines).wrap_err("not enabling")?;
         self.order_unless_stopped(Order::Enable, stops)?;
         let status = self.wait_until_settled()?;
         self.require_no_fault(&status)?;
@@ -143,6 +143,7 @@ impl Service {
         self.require_completed(&Status { completed: status.completed && !was_interrupted(), ..status })?;
         let frames = rig.wiring()?.boards.iter().map(|board| board.tare_frames).max().unwrap_or_default();
         std::thread::sleep(TARE_FRAME * (frames as u32 + 2));
+        self.memory.mark_enabled(&self.senses.baselines)?;
         // `rgbs home && rgbs start` must not start after somebody has said stop.
         if was_interrupted() {
             bail!("it was stopped before it was done");
