@@ -6,7 +6,7 @@ use nalgebra::{Point3, Vector3};
 use rgbs_core::Joints;
 use rgbs_kinematics::{BODIES, FLANGE, Model, Node, Poses, Shape};
 
-use crate::{DT, Settings, Workspace};
+use crate::{DT, Settings, Workspace, is_finite, largest};
 
 /// The bodies before the elbow stand on the table, so only those from here on are tested.
 const ELBOW: usize = 3;
@@ -50,7 +50,7 @@ pub struct Clearance {
 
 impl Clearance {
     pub fn nearest(&self) -> (Obstacle, f64) {
-        self.each().into_iter().reduce(|a, b| if b.1 < a.1 { b } else { a }).expect("there are three")
+        self.each().into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are three")
     }
 
     /// An obstacle that is nearer than `margin` here, and nearer than it was `before`. Leaving one is always allowed.
@@ -108,7 +108,11 @@ impl Envelope {
     }
 
     /// The walls and the arm are tested against the hand; the table against everything beyond the elbow.
+    /// Joints that are not finite are inside everything.
     pub fn clearance(&self, joints: &Joints, workspace: &Workspace) -> Clearance {
+        if !is_finite(joints) {
+            return Clearance { table: f64::NEG_INFINITY, wall: f64::NEG_INFINITY, arm: f64::NEG_INFINITY };
+        }
         let poses = self.model.forward(joints);
         let origin = |body: usize| Point3::from(poses.0[body].translation.vector);
         let mut least = Clearance { table: f64::INFINITY, wall: f64::INFINITY, arm: f64::INFINITY };
@@ -129,13 +133,17 @@ impl Envelope {
     /// The part of the step from `from` to `to`, at most all of it, that one tick may take without the hand going
     /// faster than the tool speed or landing hard.
     pub(crate) fn pace(&self, from: &Joints, to: &Joints, settings: &Settings) -> f64 {
+        let braking_s = largest(&std::array::from_fn(|j| (to[j] - from[j]) / DT)) / settings.arm.acceleration;
         let (from, to) = (self.model.forward(from), self.model.forward(to));
         self.spheres.iter().filter(|sphere| sphere.body >= FLANGE).fold(1.0, |pace: f64, sphere| {
             let at = sphere.at(&from);
             let velocity = (sphere.at(&to) - at) / DT;
             let room = (at.z - sphere.radius - settings.workspace.min[2] - LANDING_HEIGHT_M).max(0.0);
-            let descent = (LANDING_SPEED_M_S.powi(2) + 2.0 * LANDING_DECELERATION_M_S2 * room).sqrt();
-            pace.min(settings.tool_speed / velocity.norm()).min(descent / (-velocity.z).max(descent))
+            let sinking = (-velocity.z).max(0.0);
+            // An arm with a low acceleration limit must begin to slow down higher up.
+            let deceleration = LANDING_DECELERATION_M_S2.min(sinking / braking_s);
+            let descent = (LANDING_SPEED_M_S.powi(2) + 2.0 * deceleration * room).sqrt();
+            pace.min(settings.tool_speed / velocity.norm()).min(descent / sinking.max(descent))
         })
     }
 }

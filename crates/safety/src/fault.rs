@@ -106,7 +106,7 @@ impl Fault {
             Self::Stale { device: Source::Hand, .. } | Self::Disconnected(Source::Hand) => {
                 "The grip is unknown: support what the hand holds. Check its 5 V supply and its USB and motor cables."
             }
-            Self::Stale { device: Source::Camera(_), .. } => {
+            Self::Stale { device: Source::Camera(_), .. } | Self::Disconnected(Source::Camera(_)) => {
                 "Replug the camera into a USB 3 port of its own. It is picked up again by itself."
             }
             Self::Stale { .. } | Self::Disconnected(_) => {
@@ -153,6 +153,7 @@ impl Fault {
             Self::NotEnabled(Source::Hand),
             Self::NotFinite(Source::Board(0)),
             Self::GripTooHard { finger: 3, force: 7.5, limit: 6.0 },
+            Rejection::Empty.into(),
             Rejection::NotFinite { joint: 2, step: 5, value: f64::NAN }.into(),
             Rejection::OutOfRange { joint: 2, step: 5, value: 0.4 }.into(),
             Rejection::Jump { joint: 2, step: 0, size: 0.5 }.into(),

@@ -52,7 +52,9 @@ impl Grip {
     pub fn watch(&mut self, now: Time, forces: &Forces, limit: f64) -> Result<(), Fault> {
         for (index, finger) in self.fingers.iter_mut().enumerate() {
             let own = forces.iter().zip(self.owners).filter(|(_, owner)| *owner == Some(index));
-            let force = own.map(|(force, _)| f64::from(*force)).fold(0.0, f64::max);
+            // `max` would take NaN for no force at all, and tighten the grip again.
+            let read = |force: f32| if force.is_nan() { f64::INFINITY } else { force.into() };
+            let force = own.map(|(force, _)| read(*force)).fold(0.0, f64::max);
             finger.over_since = (force > limit).then(|| finger.over_since.unwrap_or(now));
             let over_for = finger.over_since.map_or(Duration::ZERO, |since| now - since);
             if over_for >= GIVE_UP {

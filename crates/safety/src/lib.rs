@@ -7,7 +7,7 @@ mod guard;
 mod limits;
 mod plan;
 mod supervisor;
-#[cfg(any(test, feature = "testing"))]
+#[cfg(feature = "testing")]
 pub mod testing;
 
 pub use envelope::{Clearance, Envelope, Obstacle};
@@ -20,3 +20,13 @@ pub use supervisor::{Mode, Supervisor};
 
 /// The control period in seconds.
 pub const DT: f64 = rgbs_core::TICK.as_secs_f64();
+
+/// NaN needs a test of its own: `min` and `max` discard it, and every comparison with it is false.
+fn is_finite(values: &[f64]) -> bool {
+    values.iter().all(|value| value.is_finite())
+}
+
+/// The greatest magnitude among the arm's joints.
+fn largest(values: &rgbs_core::ArmJoints) -> f64 {
+    values.iter().fold(0.0, |most, value| value.abs().max(most))
+}

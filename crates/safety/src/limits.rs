@@ -11,6 +11,9 @@ const ARM_CEILING: RateLimits = RateLimits { speed: std::f64::consts::PI, accele
 const HAND_CEILING: RateLimits = RateLimits { speed: 8.48, acceleration: 200.0, jerk: 10_000.0 };
 /// The xArm faults near 1 m/s.
 const TOOL_CEILING_M_S: f64 = 0.9;
+/// Nothing useful is lower, in any of the units, and near zero the guard's arithmetic overflows.
+const FLOOR: f64 = 0.001;
+const GRIP_CEILING: f64 = 1e9;
 const LAG_CEILING_S: f64 = 0.5;
 /// The arm and hand together reach about a metre, so a larger figure is in another unit.
 const WORKSPACE_CEILING_M: f64 = 5.0;
@@ -61,7 +64,7 @@ pub struct Limits {
 
 #[derive(Debug, thiserror::Error)]
 pub enum LimitsError {
-    #[error("`limits.{key}` is {found}, expected above 0 and at most {ceiling:.2}")]
+    #[error("`limits.{key}` is {found}, expected {FLOOR} to {ceiling:.2}")]
     Value { key: &'static str, found: f64, ceiling: f64 },
     #[error("`limits.{key}` is {found}, but a task may only tighten the rig's {rig}")]
     Looser { key: &'static str, found: f64, rig: f64 },
@@ -75,7 +78,7 @@ pub enum LimitsError {
 
 impl Workspace {
     fn check(&self, outer: &Self, within: &'static str) -> Result<(), LimitsError> {
-        let fits = |i: usize| [outer.min[i], self.min[i], self.max[i], outer.max[i]].is_sorted();
+        let fits = |i: usize| outer.min[i] <= self.min[i] && self.min[i] < self.max[i] && self.max[i] <= outer.max[i];
         if (0..3).all(fits) { Ok(()) } else { Err(LimitsError::Workspace { min: self.min, max: self.max, within }) }
     }
 }
@@ -96,12 +99,10 @@ impl Limits {
             ("hand.acceleration", hand.acceleration, HAND_CEILING.acceleration),
             ("hand.jerk", hand.jerk, HAND_CEILING.jerk),
             ("tool_speed", tool_speed, TOOL_CEILING_M_S),
-            ("grip", grip, 1e9),
+            ("grip", grip, GRIP_CEILING),
             ("arm_lag", arm_lag, LAG_CEILING_S),
         ] {
-            if !(found > 0.0 && found <= ceiling) {
-                return Err(LimitsError::Value { key, found, ceiling });
-            }
+            check_value(key, found, ceiling)?;
         }
         for (group, rates) in [("arm", arm), ("hand", hand)] {
             if smoothing_ticks(&rates) > MAX_SMOOTHING_TICKS {
@@ -121,10 +122,12 @@ impl Limits {
             ("tool_speed", task.tool_speed, &mut settings.tool_speed),
             ("grip", task.grip, &mut settings.grip),
         ] {
-            match wanted {
-                Some(found) if found > *limit => return Err(LimitsError::Looser { key, found, rig: *limit }),
-                _ => *limit = wanted.unwrap_or(*limit),
+            let found = wanted.unwrap_or(*limit);
+            if found > *limit {
+                return Err(LimitsError::Looser { key, found, rig: *limit });
             }
+            check_value(key, found, *limit)?;
+            *limit = found;
         }
         settings.workspace = task.workspace.unwrap_or(settings.workspace);
         settings.workspace.check(&self.settings.workspace, "the rig's")?;
@@ -160,6 +163,10 @@ impl Limits {
     pub(crate) fn smoothing_ticks(&self) -> usize {
         smoothing_ticks(&self.settings.arm).max(smoothing_ticks(&self.settings.hand)) | 1
     }
+}
+
+fn check_value(key: &'static str, found: f64, ceiling: f64) -> Result<(), LimitsError> {
+    if (FLOOR..=ceiling).contains(&found) { Ok(()) } else { Err(LimitsError::Value { key, found, ceiling }) }
 }
 
 /// The ticks over which a full reversal of acceleration must be spread to keep the jerk limit.

@@ -37,14 +37,13 @@ pub struct Adjusted {
 impl Guard {
     /// Checks a policy's rows, which start from `from`, and moves those that are a little out of range or too low.
     pub fn admit(&self, rows: &mut [Joints], from: &Joints) -> Result<Adjusted, Rejection> {
+        check_finite(from, 0)?;
         let (mut adjusted, mut previous, before) = (Adjusted::default(), *from, self.clearance(from));
         for (step, row) in rows.iter_mut().enumerate() {
+            check_finite(row, step)?;
             let clamped = self.limits().clamp(row);
             for joint in 0..JOINTS {
                 let (value, size) = (row[joint], (row[joint] - previous[joint]).abs());
-                if !value.is_finite() {
-                    return Err(Rejection::NotFinite { joint, step, value });
-                }
                 if (value - clamped[joint]).abs() > WILD_EXCESS_RAD {
                     return Err(Rejection::OutOfRange { joint, step, value });
                 }
@@ -67,6 +66,8 @@ impl Guard {
 
     /// Checks a straight line in joint space. It may start too near an obstacle, if it only moves away.
     pub fn check_line(&self, from: &Joints, to: &Joints) -> Result<(), Rejection> {
+        check_finite(from, 0)?;
+        check_finite(to, PATH_STEPS)?;
         let mut before = self.clearance(from);
         for step in 1..=PATH_STEPS {
             let here = self.clearance(&lerp(from, to, step as f64 / PATH_STEPS as f64));
@@ -83,5 +84,12 @@ impl Guard {
         let mut palm = model.forward(joints).base_from(&model.palm);
         palm.translation.z += height;
         model.reach(&palm, joints)
+    }
+}
+
+fn check_finite(joints: &Joints, step: usize) -> Result<(), Rejection> {
+    match joints.iter().position(|value| !value.is_finite()) {
+        Some(joint) => Err(Rejection::NotFinite { joint, step, value: joints[joint] }),
+        None => Ok(()),
     }
 }

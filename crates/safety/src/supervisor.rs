@@ -87,7 +87,7 @@ impl Supervisor {
     /// Call it once the robot is at rest, after this tick's faults. Whether a pause is over.
     #[must_use]
     pub fn resume(&mut self, now: Time) -> bool {
-        let over = self.mode == Mode::Paused && self.troubled != Some(now);
+        let over = self.mode == Mode::Paused && self.troubled < Some(now);
         if over {
             self.mode = Mode::Running;
         }

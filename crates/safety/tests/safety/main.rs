@@ -1,0 +1,9 @@
+mod envelope;
+mod faults;
+mod grip;
+mod guard;
+mod limits;
+mod plan;
+mod property;
+mod robot;
+mod supervisor;
