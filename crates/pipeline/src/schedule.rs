@@ -17,6 +17,9 @@ const FADE_S: f64 = 0.08;
 const FADE_SHARE: f64 = 0.5;
 /// And it may always go this fast, or a gap would outlast the motion.
 const FADE_FLOOR_RAD_S: f64 = 0.02;
+/// That is for a gap that a lagging arm explains. A wider one means that the policy is not going on from where the
+/// robot is, and sparing it would carry the robot ever further from every plan.
+const LONGEST_LAG_S: f64 = 0.2;
 /// When the guard holds a joint back by this much, the plan clock stops. It starts to slow at half of it.
 const ARM_BEHIND_RAD: f64 = 0.03;
 const HAND_BEHIND_RAD: f64 = 0.2;
@@ -102,10 +105,11 @@ impl Schedule {
         let (from, to) = (sample(chunk, self.cursor), sample(chunk, self.cursor + span));
         let gap: Joints = std::array::from_fn(|j| {
             let (gap, step) = (self.gap[j], to[j] - from[j]);
-            let fade = gap.abs() * (1.0 - (-span / FADE_S).exp());
+            let fading = 1.0 - (-span / FADE_S).exp();
+            let beyond_any_lag = gap.abs() - LONGEST_LAG_S * step.abs() / span;
+            let gently = (FADE_SHARE * step.abs()).max(FADE_FLOOR_RAD_S * span).max(beyond_any_lag * fading);
             let against_the_motion = gap * step > 0.0;
-            let most = if against_the_motion { (FADE_SHARE * step.abs()).max(FADE_FLOOR_RAD_S * span) } else { fade };
-            gap - fade.min(most).copysign(gap)
+            gap - if against_the_motion { (gap.abs() * fading).min(gently).copysign(gap) } else { gap * fading }
         });
         (std::array::from_fn(|j| to[j] + gap[j]), gap)
     }

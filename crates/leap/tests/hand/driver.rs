@@ -78,12 +78,12 @@ fn a_grip_that_is_found_is_adopted_and_keeps_its_higher_gains() {
     assert_eq!(rig.take_writes(), [GOAL_CURRENT.address]);
     assert!(rig.warnings().contains("motor 3 keeps its higher gains"));
     // It would squeeze if it got its full current back before it is told to move.
-    assert!(rig.fingers.drives[3].unwrap().torque_limit < 0.21);
+    assert_eq!(rig.fingers.torque_limit(3), 0.2);
     for angle in [1.2, 1.19] {
         rig.command(angle);
         rig.run(120);
     }
-    assert!(rig.fingers.drives[3].unwrap().torque_limit > 0.39);
+    assert_eq!(rig.fingers.torque_limit(3), 0.4);
 }
 
 #[test]

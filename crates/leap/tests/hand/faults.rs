@@ -154,7 +154,10 @@ fn a_hot_motor_warns_then_stops_the_hand_and_is_eased_to_the_holding_current() {
     rig.run(20);
     rig.device.request(Request::Clear);
     rig.enable();
-    rig.run(500);
+    for angle in [0.9, 0.89] {
+        rig.command(angle);
+        rig.run(250);
+    }
     assert_eq!(rig.fingers.torque_limit(2), 0.4);
 }
 

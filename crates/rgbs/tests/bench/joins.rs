@@ -86,3 +86,14 @@ fn no_command_tick_is_lost_over_a_thousand_chunks_and_the_planner_sees_every_slo
     assert!(seen.windows(2).all(|pair| pair[1] == (pair[0].0 + 1, pair[0].1 + ms(50))));
     assert_eq!((station.state(), station.status().counts.pauses), (State::Running, 0));
 }
+
+#[test]
+fn a_policy_that_repeats_one_plan_does_not_carry_the_arm_beyond_it() {
+    let mut station = Station::ready();
+    let rest = station.bench.world.targets();
+    station.script(move |_, _| Ok(ramp(&rest, WRIST, SPEED)));
+    station.order(START).unwrap();
+    station.run(ms(5000));
+    assert_eq!(station.state(), State::Running);
+    assert!(station.joints()[WRIST] - rest[WRIST] < 0.8 * SPEED && station.arm_speed() < 0.05);
+}
