@@ -2,13 +2,14 @@
 
 import json
 import os
-import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from socket import AF_UNIX
+from socket import socket as Socket
 from typing import Any
 
 TASK = "pick-and-place"
@@ -47,8 +48,8 @@ class Server:
     process: subprocess.Popen[bytes]
     socket: Path
 
-    def connect(self) -> "socket.socket":
-        connection = socket.socket(socket.AF_UNIX)
+    def connect(self) -> Socket:
+        connection = Socket(AF_UNIX)
         try:
             connection.connect(str(self.socket))
         except OSError:

@@ -126,7 +126,7 @@ impl Fault {
             Self::Rejected(_) => "Run `rgbs home` first, and check the joint order and units in the policy's manifest.",
             Self::PolicyFailed => "Read the error that came with it, then load the task again with `rgbs task switch`.",
             Self::NoPlan { .. } => {
-                "Free the processor, or take fewer denoising steps. `rgbs task check` times the policy."
+                "Free the processor, or take fewer denoising steps. `rgbs task check` times the policy. If it has hung, restart the daemon."
             }
             Self::TickLate { .. } => {
                 "Run with real-time priority, as the systemd unit does, and stop whatever else uses it."

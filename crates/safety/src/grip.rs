@@ -14,6 +14,8 @@ const GIVE_UP: Duration = Duration::from_secs(1);
 /// Of the gap between goal and angle, per second.
 const EASING_RATE: f64 = 2.0;
 const RECOVERY_RATE: f64 = 0.5;
+/// A node that is stuck would otherwise ease the grip away altogether.
+const MOST_EASE: f64 = 0.6;
 /// Of the limit. Easing goes on down to the first, and is taken back below the second.
 const EASED: f64 = 0.8;
 const SLACK: f64 = 0.5;
@@ -62,7 +64,7 @@ impl Grip {
             }
             finger.easing = over_for >= NOTICE || (finger.easing && force >= EASED * limit);
             if finger.easing {
-                finger.ease = (finger.ease + EASING_RATE * DT).min(1.0);
+                finger.ease = (finger.ease + EASING_RATE * DT).min(MOST_EASE);
             } else if force < SLACK * limit {
                 finger.ease = (finger.ease - RECOVERY_RATE * DT).max(0.0);
             }

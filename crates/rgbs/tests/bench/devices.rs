@@ -255,6 +255,7 @@ fn a_force_that_easing_does_not_lower_starts_easing_in_time_and_holds_after_a_se
     station.until(ms(64 + 100), |station| station.bench.world.targets()[ARM + 14] < goal);
     station.reacts(State::Faulted, |_| began, ms(1064));
     assert!(matches!(station.cause(), Fault::GripTooHard { finger: 3, .. }));
+    station.is_on_hold();
 }
 
 #[test]
