@@ -15,7 +15,7 @@ const GIVE_UP: Duration = Duration::from_secs(1);
 const EASING_RATE: f64 = 2.0;
 const RECOVERY_RATE: f64 = 0.5;
 /// A node that is stuck would otherwise ease the grip away altogether.
-const MOST_EASE: f64 = 0.6;
+const MOST_EASE: f64 = 0.8;
 /// Of the limit. Easing goes on down to the first, and is taken back below the second.
 const EASED: f64 = 0.8;
 const SLACK: f64 = 0.5;

@@ -84,7 +84,7 @@ fn easing_goes_on_down_to_four_fifths_of_the_limit_and_is_taken_back_below_half(
 #[test]
 fn a_second_over_the_limit_is_a_fault_and_some_of_the_grip_is_kept() {
     let mut hand = Hand::new();
-    hand.thumb_after(6.0, 250, 0.6);
+    hand.thumb_after(6.0, 250, 0.8);
     assert_eq!(hand.press(TIP, 6.0, 1), Err(Fault::GripTooHard { finger: 3, force: 6.0, limit: LIMIT }));
     hand.grip.reset();
     hand.thumb_after(6.0, 10, 0.0);
@@ -94,7 +94,7 @@ fn a_second_over_the_limit_is_a_fault_and_some_of_the_grip_is_kept() {
 fn a_reading_that_is_no_number_counts_as_too_hard() {
     for force in [f32::NAN, -f32::NAN, f32::INFINITY] {
         let mut hand = Hand::new();
-        hand.thumb_after(force, 250, 0.6);
+        hand.thumb_after(force, 250, 0.8);
         assert!(hand.press(TIP, force, 1).is_err());
     }
 }
