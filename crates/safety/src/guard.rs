@@ -50,14 +50,22 @@ pub struct Guard {
     velocity: Joints,
     recent: [Joints; MAX_SMOOTHING_TICKS],
     window: usize,
-    ticks: usize,
+    newest: usize,
 }
 
 impl Guard {
     /// At rest with every joint at zero. Seat it where the robot is before sending its commands.
     pub fn new(limits: Limits, envelope: Arc<Envelope>) -> Self {
         let (zero, window) = ([0.0; JOINTS], limits.smoothing_ticks());
-        Self { limits, envelope, position: zero, velocity: zero, recent: [zero; MAX_SMOOTHING_TICKS], window, ticks: 0 }
+        Self {
+            limits,
+            envelope,
+            position: zero,
+            velocity: zero,
+            recent: [zero; MAX_SMOOTHING_TICKS],
+            window,
+            newest: 0,
+        }
     }
 
     /// Puts these joints at rest at their values in `at`, because the hardware is there. Refuses values that are not
@@ -235,8 +243,8 @@ impl Guard {
 
     fn advance(&mut self, velocity: Joints) -> CheckedCommand {
         (self.position, self.velocity) = (self.stepped(&velocity), velocity);
-        self.recent[self.ticks % self.window] = self.position;
-        self.ticks += 1;
+        self.newest = (self.newest + 1) % self.window;
+        self.recent[self.newest] = self.position;
         self.command()
     }
 }

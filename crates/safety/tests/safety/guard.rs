@@ -221,6 +221,19 @@ fn the_arm_comes_right_up_to_the_margin_and_can_leave_it() {
 }
 
 #[test]
+fn the_margin_is_kept_wherever_in_a_tick_braking_falls_due() {
+    for step in 0..10 {
+        let mut guard = guard(SETTINGS, &at_height(0.01 + 4e-5 * f64::from(step)));
+        let target = at_height(-0.1);
+        for _ in 0..120 {
+            guard.follow(&target, &STILL);
+            assert!(guard.clearance(guard.position()).table > 0.003 - 1e-9);
+        }
+        assert_near(guard.clearance(guard.position()).table, 0.003, 5e-4);
+    }
+}
+
+#[test]
 fn an_arm_seated_in_the_table_goes_up_but_not_down_and_its_fingers_are_free() {
     let sunk = at_height(-0.01);
     let mut guard = guard(SETTINGS, &sunk);

@@ -11,9 +11,9 @@ use crate::robot::{MODEL, OPEN, SETTINGS, START, STILL, extremes, guard};
 const TICKS: usize = 600;
 const WILD: [f64; 6] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, f64::MAX, f64::MIN, 1e-320];
 
-/// Twelve, unless `RGBS_SEEDS` asks for a longer search.
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("RGBS_SEEDS").map_or(12, |count| count.parse().unwrap())
+/// Twelve, unless `RGBS_SEEDS` asks for a longer search. With 191, a braking path ends clear of the arm but cuts it.
+fn seeds() -> impl Iterator<Item = u64> {
+    (0..std::env::var("RGBS_SEEDS").map_or(12, |count| count.parse().unwrap())).chain([191])
 }
 
 /// Every third is the shipped rig's. The others go up to the hardware's own limits.
