@@ -28,7 +28,7 @@ enum Command {
     Daemon {
         #[arg(long, value_name = "FILE")]
         rig: PathBuf,
-        /// Drive real hardware without real-time priority, and accept pauses
+        /// Do not count on real-time priority: hardware may pause, and an emulated rig gets longer deadlines
         #[arg(long)]
         without_real_time: bool,
     },

@@ -39,7 +39,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     // Nobody outside the group may get in between the socket's creation and its permissions.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o027));
     let rig = Rig::load(from_disk, rig_path)?;
-    let real_time = rgbs_pipeline::has_real_time_priority();
+    let real_time = !without_real_time && rgbs_pipeline::has_real_time_priority();
     let slack = devices::slack(&rig, real_time);
     let (mut drivers, mut devices) = Drivers::new(&rig, slack)?;
     let mut notices = Vec::from_iter(priority_notice(&rig, real_time, without_real_time, slack)?);

@@ -46,11 +46,13 @@ fn a_daemon_drives_a_simulator_from_connecting_to_lifting_the_cube() {
     let (dir, (_simulator, ready)) = (dir.path(), simulator(dir.path()));
     assert_eq!(ready["cameras"], serde_json::json!(["left", "right"]));
     assert!(refusal(&mut client(dir, &["status"])).contains("no answer from the daemon"));
-    let _daemon = Process(client(dir, &["daemon", "--rig", "rig.toml"]).stderr(Stdio::null()).spawn().unwrap());
+    let _daemon = Process(
+        client(dir, &["daemon", "--rig", "rig.toml", "--without-real-time"]).stderr(Stdio::null()).spawn().unwrap(),
+    );
     eventually(|| client(dir, &["status"]).output().unwrap().stdout.starts_with(b"observing, task pick-and-place"));
     assert!(refusal(&mut client(dir, &["start"])).contains("rgbs enable"));
-    for (order, state) in [("enable", "ready"), ("home", "ready"), ("start", "running")] {
-        assert_eq!(report(&mut client(dir, &[order]))["state"], state);
+    for (order, state) in [("enable", "ready"), ("home", "ready"), ("start --seed 0", "running")] {
+        assert_eq!(report(client(dir, &[]).args(order.split(' ')))["state"], state);
     }
     let score =
         || Connection::open(&dir.join("sim.sock"), None).unwrap().call::<Value>(&Request::Score).unwrap().unwrap();
