@@ -1,0 +1,1 @@
+//! Solvers for a camera's pose, the tactile map, the hand's horns and device delays.

@@ -1,0 +1,1 @@
+//! Trial plans, trial logs and their reports.

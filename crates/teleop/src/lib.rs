@@ -1,0 +1,1 @@
+//! Teleoperation: inputs, the clutch and retargeting.
