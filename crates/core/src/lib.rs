@@ -9,6 +9,6 @@ mod time;
 
 pub use joints::{ARM, ArmJoints, Forces, HAND, HandJoints, JOINT_NAMES, JOINTS, Joints, NODES, join, lerp, split};
 pub use manifest::{ImageSettings, Manifest, ManifestError, MotionLimits, RateLimits, SaliencySettings};
-pub use observation::{Blob, Chunk, Image, MAX_CHUNK_ROWS, Observation, Tick, View};
+pub use observation::{Blob, Chunk, Image, MAX_CHUNK_ROWS, Observation, Pilot, Tick, View};
 pub use plant::{FingerDrive, JointStates, Plant};
 pub use time::{Clock, Stamped, TICK, Time};

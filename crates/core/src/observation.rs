@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Forces, JOINTS, Joints, NODES, Time};
 
 /// Rows of 8-bit RGB, top row first.
@@ -87,10 +89,25 @@ impl Chunk {
     }
 }
 
+/// Who the robot follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pilot {
+    /// There is no run: it is ready, going to a pose, paused or faulted.
+    #[default]
+    None,
+    Policy,
+    /// An operator, whose clutch is closed.
+    Operator,
+    /// An operator has the robot, and the clutch is open.
+    Waiting,
+}
+
 /// What one control tick did.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tick {
     pub time: Time,
+    pub pilot: Pilot,
     /// The target for this time, after the position, speed, table and grip limits and before smoothing.
     pub requested: Joints,
     pub sent: Joints,

@@ -4,9 +4,10 @@
 use std::time::{Duration, Instant};
 
 use rgbs_core::device::{Phase, Request};
-use rgbs_core::{ARM, JOINTS, Joints, TICK, Tick, Time, join, split};
+use rgbs_core::{ARM, JOINTS, Joints, Pilot, TICK, Tick, Time, join, split};
 use rgbs_safety::{CheckedCommand, Fault, Grip, Mode, Reaction, Supervisor};
 
+use crate::helm::Clutch;
 use crate::infer::Plan;
 use crate::motors::Motors;
 use crate::observe::Run;
@@ -29,8 +30,31 @@ const CURLING_MOTORS: [usize; 11] = [1, 2, 3, 5, 6, 7, 9, 10, 11, 14, 15];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Activity {
-    Policy { start: Start, ends: Time },
-    Home { goal: Joints, ends: Time },
+    Policy {
+        start: Start,
+        ends: Time,
+        turn: Turn,
+    },
+    /// An operator alone.
+    Teleoperation,
+    /// Along a straight line. Touch is zeroed at the end of the one that goes home.
+    Move {
+        goal: Joints,
+        ends: Time,
+        is_home: bool,
+    },
+}
+
+/// Who has the robot during a policy's run.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Turn {
+    /// Its plans count from this observation on.
+    Policy {
+        since: Time,
+    },
+    Operator,
+    /// The policy's, once the robot is at rest.
+    HandingBack,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +82,7 @@ pub struct Control {
     pub(crate) release: Release,
     pub(crate) completed: bool,
     pub(crate) shutting_down: bool,
+    pub(crate) clutch: Clutch,
     schedule: Schedule,
     grip: Grip,
     skin: Skin,
@@ -70,7 +95,14 @@ pub struct Control {
 }
 
 impl Control {
-    pub(crate) fn new(sensors: Sensors, motors: Motors, grip: Grip, skin: Skin, channels: Channels) -> Self {
+    pub(crate) fn new(
+        sensors: Sensors,
+        motors: Motors,
+        grip: Grip,
+        skin: Skin,
+        clutch: Clutch,
+        channels: Channels,
+    ) -> Self {
         Self {
             sensors,
             motors,
@@ -80,6 +112,7 @@ impl Control {
             release: Release::No,
             completed: false,
             shutting_down: false,
+            clutch,
             schedule: Schedule::default(),
             grip,
             skin,
@@ -145,6 +178,7 @@ impl Control {
     fn raise(&mut self, now: Time, fault: Fault) {
         let before = self.supervisor.mode();
         self.supervisor.raise(now, fault);
+        self.clutch.armed &= !matches!(self.supervisor.mode(), Mode::Faulted(_));
         self.counts.pauses += u64::from(before == Mode::Running && self.supervisor.mode() == Mode::Paused);
         if fault.reaction() == Reaction::Halt {
             self.motors.halt_arm(&mut self.sensors);
@@ -157,17 +191,18 @@ impl Control {
         if at_rest && self.supervisor.resume(now) {
             self.plan_afresh(now);
         }
+        self.share_with_operator(now, at_rest);
         match (self.supervisor.mode(), self.activity) {
-            (Mode::Running | Mode::Paused, Some(Activity::Policy { ends, .. } | Activity::Home { ends, .. }))
+            (Mode::Running | Mode::Paused, Some(Activity::Policy { ends, .. } | Activity::Move { ends, .. }))
                 if now >= ends =>
             {
                 self.supervisor.stop()
             }
-            (Mode::Running, Some(Activity::Policy { .. })) => {
-                self.follow_policy(now).unwrap_or_else(|fault| self.raise(now, fault))
+            (Mode::Running, Some(Activity::Policy { .. } | Activity::Teleoperation)) => {
+                self.take_plan(now).unwrap_or_else(|fault| self.raise(now, fault))
             }
-            (Mode::Running, Some(Activity::Home { .. })) if self.schedule.has_arrived(&self.motors.guard) => {
-                self.arrive_home()
+            (Mode::Running, Some(Activity::Move { is_home, .. })) if self.schedule.has_arrived(&self.motors.guard) => {
+                self.arrive(is_home)
             }
             _ => {}
         }
@@ -191,22 +226,44 @@ impl Control {
         }
     }
 
+    /// A closed clutch takes the robot from a policy. Only an order gives it back: lost input must start nothing.
+    fn share_with_operator(&mut self, now: Time, at_rest: bool) {
+        if self.clutch.armed && at_rest && self.supervisor.start() {
+            self.activity = Some(Activity::Teleoperation);
+            self.plan_afresh(now);
+        }
+        self.clutch.update(now, self.run().is_some(), self.sensors.slack);
+        if let Some(Activity::Policy { turn, .. }) = &mut self.activity {
+            if self.clutch.closed().is_some() {
+                *turn = Turn::Operator;
+            } else if *turn == Turn::HandingBack && at_rest {
+                *turn = Turn::Policy { since: now };
+            }
+        }
+    }
+
     /// Starts the activity from rest. Any observation or plan from before now belongs to another run.
     pub(crate) fn plan_afresh(&mut self, now: Time) {
         (self.run, self.planned) = (self.run + 1, now);
         self.grip.reset();
         match self.activity {
             Some(Activity::Policy { start, .. }) => self.schedule.restart(now, &self.motors.guard, start.speed),
-            Some(Activity::Home { goal, .. }) => self.schedule.line(now, &self.motors.guard, &goal, HOME_SPEEDS),
+            Some(Activity::Teleoperation) => self.schedule.restart(now, &self.motors.guard, 1.0),
+            Some(Activity::Move { goal, .. }) => self.schedule.line(now, &self.motors.guard, &goal, HOME_SPEEDS),
             None => {}
         }
     }
 
-    fn follow_policy(&mut self, now: Time) -> Result<(), Fault> {
+    fn take_plan(&mut self, now: Time) -> Result<(), Fault> {
         let (is_new, shadow) = (self.channels.plans.update(), self.is_shadow());
+        let since = match self.activity {
+            Some(Activity::Policy { turn: Turn::Policy { since }, .. }) => Some(since),
+            _ => None,
+        };
         match self.channels.plans.output_buffer() {
             Some(Plan::Failed { run }) if *run == self.run => return Err(Fault::PolicyFailed),
-            Some(Plan::Chunk(chunk)) if is_new && chunk.run == self.run => {
+            _ if since.is_none() => self.planned = now,
+            Some(Plan::Chunk(chunk)) if is_new && chunk.run == self.run && Some(chunk.observed) >= since => {
                 if let Some(measured) = self.sensors.measured().filter(|_| shadow) {
                     self.motors.guard.admit(chunk.clone().rows_mut(), &measured)?;
                 } else {
@@ -223,10 +280,10 @@ impl Control {
         Ok(())
     }
 
-    fn arrive_home(&mut self) {
+    fn arrive(&mut self, is_home: bool) {
         self.supervisor.stop();
         self.completed = true;
-        if !self.is_holding() {
+        if is_home && !self.is_holding() {
             self.sensors.boards.iter_mut().for_each(|board| _ = board.device.request(Request::Tare));
         }
     }
@@ -247,16 +304,26 @@ impl Control {
         if Motors::backlogged(&self.sensors) {
             self.motors.freeze(0..ARM);
         }
+        let pilot = self.pilot();
+        if let Some(steer) = self.clutch.closed().filter(|_| pilot == Pilot::Operator) {
+            self.schedule.steer(&self.motors.guard, &steer.target);
+        }
         let command = match self.supervisor.mode() {
             _ if self.is_shadow() => return,
             _ if self.release == Release::Opening => self.follow(now, true),
+            Mode::Running if pilot == Pilot::Waiting => {
+                let command = self.motors.guard.brake();
+                self.schedule.wait(now, &self.motors.guard);
+                command
+            }
             Mode::Running => self.follow(now, false),
             _ => self.motors.guard.brake(),
         };
         self.motors.send(now, command, &mut self.sensors);
-        if let Some(measured) = self.sensors.measured().filter(|_| self.run().is_some()) {
-            let requested = self.schedule.requested(now);
-            self.channels.operator.ticks.send(Tick { time: now, requested, sent: *command.joints(), measured });
+        if let Some(measured) = self.sensors.measured().filter(|_| self.motors.any_is_on()) {
+            let sent = *command.joints();
+            let requested = if pilot == Pilot::None { sent } else { self.schedule.requested(now) };
+            self.channels.operator.ticks.send(Tick { time: now, pilot, requested, sent, measured });
         }
     }
 
@@ -272,6 +339,8 @@ impl Control {
 
     fn publish(&mut self, now: Time) {
         self.channels.run.write(self.run());
+        let commanded = if self.run().is_some() { self.schedule.planned() } else { self.motors.guard.position() };
+        let helm = self.clutch.publish(self.pilot(), *commanded);
         self.channels.operator.status.write(Status {
             time: now,
             state: self.state(now),
@@ -279,6 +348,10 @@ impl Control {
             busy: self.is_busy(),
             completed: self.completed,
             shadow: self.is_shadow(),
+            armed: helm.armed,
+            pilot: helm.pilot,
+            clutch: helm.following,
+            commanded: helm.commanded,
             cause: self.supervisor.cause(),
             measured: self.sensors.measured(),
             holding: self.is_holding(),
@@ -290,8 +363,20 @@ impl Control {
 
     fn run(&self) -> Option<Run> {
         match (self.supervisor.mode(), self.activity) {
-            (Mode::Running, Some(Activity::Policy { start, .. })) => Some(Run { number: self.run, seed: start.seed }),
+            (Mode::Running, Some(Activity::Policy { start, .. })) => {
+                Some(Run { number: self.run, seed: Some(start.seed) })
+            }
+            (Mode::Running, Some(Activity::Teleoperation)) => Some(Run { number: self.run, seed: None }),
             _ => None,
+        }
+    }
+
+    pub(crate) fn pilot(&self) -> Pilot {
+        match self.activity {
+            _ if self.run().is_none() => Pilot::None,
+            Some(Activity::Policy { turn: Turn::Policy { .. }, .. }) => Pilot::Policy,
+            _ if self.clutch.closed().is_some() => Pilot::Operator,
+            _ => Pilot::Waiting,
         }
     }
 
@@ -307,11 +392,11 @@ impl Control {
     }
 
     pub(crate) fn is_busy(&self) -> bool {
-        let homing = matches!(self.activity, Some(Activity::Home { .. }));
-        homing || self.release != Release::No || self.motors.are_changing() || !self.motors.guard.is_at_rest()
+        let moving = matches!(self.activity, Some(Activity::Move { .. }));
+        moving || self.release != Release::No || self.motors.are_changing() || !self.motors.guard.is_at_rest()
     }
 
-    fn is_shadow(&self) -> bool {
+    pub(crate) fn is_shadow(&self) -> bool {
         matches!(self.activity, Some(Activity::Policy { start, .. }) if start.shadow)
     }
 

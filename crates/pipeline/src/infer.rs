@@ -81,26 +81,27 @@ impl Infer {
         // Only those that wait now: a planner that encodes slower than they come must still get to plan.
         for _ in 0..self.observations.slots() {
             match self.observations.pop()? {
-                Observed::Planner(planner, period) => (self.planner, newest) = (Some((planner, period)), None),
+                Observed::Planner(planner, period) => (self.planner, newest) = (planner.zip(Some(period)), None),
                 Observed::Slot(run, _) if self.failed == Some(run) => {}
                 Observed::Slot(run, observation) => {
                     let is_first = self.run.replace(run) != Some(run);
-                    let (planner, _) = self.planner.as_mut().ok_or("no policy is loaded")?;
-                    if is_first {
-                        planner.reset(run.seed);
-                    }
                     let observation = observation?;
                     self.events.send(Event::Observation(observation.clone()));
+                    let Some(seed) = run.seed else { continue };
+                    let (planner, _) = self.planner.as_mut().ok_or("no policy is loaded")?;
+                    if is_first {
+                        planner.reset(seed);
+                    }
                     self.timer.time(Stage::Encode, || planner.observe(&observation))?;
                     // A repeat keeps the history's spacing, but a plan from it would pass old data off as new.
-                    newest = (!observation.repeated).then_some((run, observation));
+                    newest = (!observation.repeated).then_some((run.number, seed, observation));
                 }
             }
         }
-        if let (Some((run, observation)), Some((planner, period))) = (newest, &mut self.planner) {
-            let seed = run.seed.rotate_left(32) ^ observation.index;
+        if let (Some((run, seed, observation)), Some((planner, period))) = (newest, &mut self.planner) {
+            let seed = seed.rotate_left(32) ^ observation.index;
             let rows = self.timer.time(Stage::Plan, || planner.plan(seed))?;
-            let chunk = Box::new(Chunk::new(run.number, observation.time, *period, &rows));
+            let chunk = Box::new(Chunk::new(run, observation.time, *period, &rows));
             self.pending = Some(Pending { began: now, seed, chunk });
         }
         Ok(())

@@ -8,8 +8,11 @@
 //! in turn on a simulated clock, and [`Pipeline::spawn`] gives each a thread.
 
 mod control;
+mod delays;
+mod helm;
 mod history;
 mod infer;
+mod listen;
 mod motors;
 mod observe;
 mod operator;
@@ -31,7 +34,10 @@ use rgbs_kinematics::{Model, Nodes};
 use rgbs_safety::{CheckedCommand, Envelope, Grip, Guard, Limits};
 
 pub use control::Control;
+pub use delays::Delays;
+pub use helm::{Helm, Steer, Steering};
 pub use infer::{Infer, Planner, PlannerError};
+pub use listen::Sensed;
 pub use observe::Observe;
 pub use operator::{Event, Operator, Ticket};
 pub use orders::{Order, Refusal, Start};
@@ -54,6 +60,7 @@ pub struct Robot<'a> {
     pub model: &'a Model,
     pub nodes: &'a Nodes,
     pub limits: Limits,
+    pub delays: Delays,
     /// Multiplies every deadline. Anything but 1 is for emulated devices on a host that cannot keep time.
     pub slack: u32,
 }
@@ -68,7 +75,8 @@ pub struct Rules {
 
 /// The other stages' part of it.
 pub struct Mind {
-    pub planner: Box<dyn Planner>,
+    /// A task that is only for teleoperation has none.
+    pub planner: Option<Box<dyn Planner>>,
     pub period: Duration,
     pub views: Views,
 }
@@ -85,7 +93,9 @@ pub struct Pipeline {
 impl Pipeline {
     pub fn new(devices: Devices, robot: &Robot) -> (Self, Operator) {
         let (minds_in, minds_out) = mpsc::channel();
-        let (operator, links, events, [control_timer, observe_timer, infer_timer]) = operator::links(minds_in);
+        let (steering, clutch) = helm::link();
+        let (operator, links, events, [control_timer, observe_timer, infer_timer]) =
+            operator::links(minds_in, steering);
         let (run_in, run_out) = triple_buffer::triple_buffer(&None);
         let (plan_in, plan_out) = triple_buffer::triple_buffer(&None);
         let (samples_in, samples_out) = rtrb::RingBuffer::new(4096);
@@ -100,8 +110,8 @@ impl Pipeline {
         let channels = control::Channels { plans: plan_out, run: run_in, operator: links, timer: control_timer };
         let inputs = observe::Inputs { cameras: devices.cameras, samples: samples_out, run: run_out, minds: minds_out };
         let pipeline = Self {
-            control: Control::new(sensors, motors, Grip::new(robot.nodes), skin, channels),
-            observe: Observe::new(inputs, boards, robot.slack, observed_in, observe_timer),
+            control: Control::new(sensors, motors, Grip::new(robot.nodes), skin, clutch, channels),
+            observe: Observe::new(inputs, boards, robot, observed_in, observe_timer),
             infer: Infer::new(observed_out, plan_in, events, infer_timer),
         };
         (pipeline, operator)

@@ -6,30 +6,34 @@ use std::time::{Duration, Instant};
 use rgbs_core::device::{FrameOutput, Monitor};
 use rgbs_core::{ARM, Forces, HAND, Joints, NODES, Observation, Stamped, Time, View, join};
 
+use crate::delays::Delay;
 use crate::history::History;
+use crate::listen::{Listener, Listeners};
 use crate::sensors::Sample;
 use crate::timing::Timer;
-use crate::{Mind, Planner, Stage, Views};
+use crate::{Delays, Mind, Planner, Robot, Sensed, Stage, Views};
 
 /// Joints or touch from further away than this would put the blobs in the wrong place.
 const MAX_SKEW: Duration = Duration::from_millis(60);
 
-/// An unbroken stretch of following a policy. Observations and plans of any other are discarded.
+/// An unbroken stretch of following a policy or an operator. Observations and plans of any other are discarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Run {
     pub number: u64,
-    pub seed: u64,
+    /// The policy's noise. An operator's run has none, and needs no plans.
+    pub seed: Option<u64>,
 }
 
 /// A planner travels with the observations, so that none made for another can reach it.
 pub(crate) enum Observed {
-    Planner(Box<dyn Planner>, Duration),
+    Planner(Option<Box<dyn Planner>>, Duration),
     Slot(Run, Result<Arc<Observation>, String>),
 }
 
 pub(crate) enum Change {
     Mind(Mind),
     Views(Views),
+    Listener(Listener),
 }
 
 pub(crate) struct Inputs {
@@ -44,20 +48,24 @@ struct Past {
     hand: History<HAND>,
     boards: Vec<History<NODES>>,
     max_skew: Duration,
+    delays: Delays,
 }
 
 impl Past {
     fn at(&self, time: Time) -> Option<(Joints, Forces)> {
         let mut forces = [0.0; NODES];
-        for board in &self.boards {
-            forces.iter_mut().zip(self.near(board, time)?).for_each(|(sum, force)| *sum += force as f32);
+        for (index, board) in self.boards.iter().enumerate() {
+            let own = self.near(board, self.delays.of_board(index), time)?;
+            forces.iter_mut().zip(own).for_each(|(sum, force)| *sum += force as f32);
         }
-        Some((join(&self.near(&self.arm, time)?, &self.near(&self.hand, time)?), forces))
+        let arm = self.near(&self.arm, self.delays.of_arm(), time)?;
+        Some((join(&arm, &self.near(&self.hand, Delay::NONE, time)?), forces))
     }
 
-    fn near<const N: usize>(&self, history: &History<N>, time: Time) -> Option<[f64; N]> {
+    /// A delayed device's newest sample is always older by its delay.
+    fn near<const N: usize>(&self, history: &History<N>, delay: Delay, time: Time) -> Option<[f64; N]> {
         let near = history.at(time)?;
-        ((near.time - time).max(time - near.time) <= self.max_skew).then_some(near.value)
+        ((near.time - time).max(time - near.time) <= self.max_skew + delay.size()).then_some(near.value)
     }
 }
 
@@ -73,15 +81,32 @@ pub struct Observe {
     period: Duration,
     past: Past,
     grid: Option<Grid>,
+    listeners: Listeners,
     out: rtrb::Producer<Observed>,
     timer: Timer,
 }
 
 impl Observe {
-    pub(crate) fn new(inputs: Inputs, boards: usize, slack: u32, out: rtrb::Producer<Observed>, timer: Timer) -> Self {
+    pub(crate) fn new(
+        inputs: Inputs,
+        boards: usize,
+        robot: &Robot,
+        out: rtrb::Producer<Observed>,
+        timer: Timer,
+    ) -> Self {
         let boards = (0..boards).map(|_| History::default()).collect();
-        let past = Past { arm: History::default(), hand: History::default(), boards, max_skew: MAX_SKEW * slack };
-        Self { inputs, views: Vec::new(), period: Duration::MAX, past, grid: None, out, timer }
+        let (max_skew, delays) = (MAX_SKEW * robot.slack, robot.delays.clone());
+        let past = Past { arm: History::default(), hand: History::default(), boards, max_skew, delays };
+        Self {
+            inputs,
+            views: Vec::new(),
+            period: Duration::MAX,
+            past,
+            grid: None,
+            listeners: Listeners::default(),
+            out,
+            timer,
+        }
     }
 
     /// When the next slot is, during a run.
@@ -109,6 +134,7 @@ impl Observe {
         };
         if let Ok(observation) = &result {
             self.grid = Some(Grid { run, last: observation.clone() });
+            self.listeners.tell(&Sensed::Observation(observation.clone()));
         }
         // If inference is this far behind, the control stage has long since stopped the run.
         self.out.push(Observed::Slot(run, result)).is_ok()
@@ -120,6 +146,7 @@ impl Observe {
         {
             match change {
                 Change::Views(views) => self.views = views,
+                Change::Listener(listener) => self.listeners.0.push(listener),
                 Change::Mind(Mind { planner, period, views }) => {
                     (self.views, self.period, self.grid) = (views, period, None);
                     let _ = self.out.push(Observed::Planner(planner, period));
@@ -127,15 +154,33 @@ impl Observe {
             }
         }
         while let Ok(Stamped { time, value }) = self.inputs.samples.pop() {
-            match value {
-                Sample::Arm(arm) => self.past.arm.push(time, arm),
-                Sample::Hand(hand) => self.past.hand.push(time, hand),
-                Sample::Touch(board, forces) => self.past.boards[board].push(time, forces.map(f64::from)),
-            }
+            let sensed = match value {
+                Sample::Arm(value) => {
+                    let time = self.past.delays.of_arm().before(time);
+                    self.past.arm.push(time, value);
+                    Sensed::Arm(Stamped { time, value })
+                }
+                Sample::Hand(value) => {
+                    self.past.hand.push(time, value);
+                    Sensed::Hand(Stamped { time, value })
+                }
+                Sample::Touch(board, value) => {
+                    let time = self.past.delays.of_board(board).before(time);
+                    self.past.boards[board].push(time, value.map(f64::from));
+                    Sensed::Touch { board, forces: Stamped { time, value } }
+                }
+            };
+            self.listeners.tell(&sensed);
         }
-        for (frames, monitor) in &mut self.inputs.cameras {
-            if frames.update() {
-                monitor.count_sample(now);
+        for (camera, (frames, monitor)) in self.inputs.cameras.iter_mut().enumerate() {
+            if !frames.update() {
+                continue;
+            }
+            monitor.count_sample(now);
+            if let Some(frame) = frames.output_buffer().as_ref().filter(|_| self.listeners.want_frames()) {
+                let time = self.past.delays.of_camera(camera).before(frame.time);
+                let image = Stamped { time, value: Arc::new(frame.value.clone()) };
+                self.listeners.tell(&Sensed::Frame { camera, image, body: self.past.at(time) });
             }
         }
     }
@@ -146,10 +191,11 @@ impl Observe {
         let mut views = Vec::new();
         for (camera, projector) in &mut self.views {
             let Some(frame) = self.inputs.cameras[*camera].0.output_buffer() else { return Ok(None) };
-            let Some((joints, forces)) = self.past.at(frame.time) else { return Ok(None) };
+            let exposed = self.past.delays.of_camera(*camera).before(frame.time);
+            let Some((joints, forces)) = self.past.at(exposed) else { return Ok(None) };
             let image =
                 projector.image(&frame.value).map_err(|error| format!("camera `{}`: {error}", projector.name()))?;
-            views.push(View { time: frame.time, image, joints, forces, blobs: projector.blobs(&joints, &forces) });
+            views.push(View { time: exposed, image, joints, forces, blobs: projector.blobs(&joints, &forces) });
         }
         self.timer.record(Stage::Observe, began.elapsed());
         Ok(self.past.at(time).map(|(joints, forces)| Observation {

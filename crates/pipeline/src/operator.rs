@@ -9,7 +9,7 @@ use rgbs_core::{Chunk, Observation, Tick, Time};
 
 use crate::observe::Change;
 use crate::timing::Timer;
-use crate::{Mind, Order, Refusal, Stage, Status, Timings, Views};
+use crate::{Mind, Order, Refusal, Sensed, Stage, Status, Steering, Timings, Views};
 
 const ORDERS: usize = 64;
 
@@ -59,6 +59,7 @@ pub struct Operator {
     answers: rtrb::Consumer<Answer>,
     answered: VecDeque<Answer>,
     minds: mpsc::Sender<Change>,
+    steering: Steering,
     status: triple_buffer::Output<Status>,
     ticks: rtrb::Consumer<Tick>,
     events: rtrb::Consumer<Event>,
@@ -66,7 +67,7 @@ pub struct Operator {
     spans: Vec<rtrb::Consumer<(Stage, Duration)>>,
 }
 
-pub(crate) fn links(minds: mpsc::Sender<Change>) -> (Operator, Links, Tap<Event>, [Timer; 3]) {
+pub(crate) fn links(minds: mpsc::Sender<Change>, steering: Steering) -> (Operator, Links, Tap<Event>, [Timer; 3]) {
     let (orders_in, orders) = rtrb::RingBuffer::new(ORDERS);
     let (answers_in, answers) = rtrb::RingBuffer::new(2 * ORDERS);
     let (status_in, status) = triple_buffer::triple_buffer(&Status::default());
@@ -84,8 +85,19 @@ pub(crate) fn links(minds: mpsc::Sender<Change>) -> (Operator, Links, Tap<Event>
     let events_in = Tap { queue: events_in, dropped: dropped.clone() };
     let links = Links { orders, answers: answers_in, status: status_in, ticks: ticks_in };
     let answered = VecDeque::new();
-    let operator =
-        Operator { orders: orders_in, issued: 0, answers, answered, minds, status, ticks, events, dropped, spans };
+    let operator = Operator {
+        orders: orders_in,
+        issued: 0,
+        answers,
+        answered,
+        minds,
+        steering,
+        status,
+        ticks,
+        events,
+        dropped,
+        spans,
+    };
     (operator, links, events_in, timers)
 }
 
@@ -124,7 +136,27 @@ impl Operator {
         *self.status.read()
     }
 
-    /// The next copy of what happened during a run.
+    /// It moves the robot only after [`Order::Arm`].
+    pub fn steering(&self) -> Steering {
+        self.steering.clone()
+    }
+
+    /// Every sample, frame and observation from now on, in any state, until the receiver is dropped.
+    pub fn listen(&self) -> mpsc::Receiver<Sensed> {
+        self.add_listener(true)
+    }
+
+    pub fn listen_without_frames(&self) -> mpsc::Receiver<Sensed> {
+        self.add_listener(false)
+    }
+
+    fn add_listener(&self, wants_frames: bool) -> mpsc::Receiver<Sensed> {
+        let (listener, receiver) = crate::listen::link(wants_frames);
+        let _ = self.minds.send(Change::Listener(listener));
+        receiver
+    }
+
+    /// The next copy of a run's observations and plans, or of a tick in which any motor was on.
     pub fn event(&mut self) -> Option<Event> {
         self.events.pop().or_else(|_| self.ticks.pop().map(|tick| Event::Tick(Box::new(tick)))).ok()
     }

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use rgbs_core::{ARM, Time, split};
+use rgbs_core::{ARM, JOINT_NAMES, JOINTS, Joints, Pilot, Time, split};
 use rgbs_safety::{Fault, Mode, Rejection};
 
-use crate::control::{Activity, Control, Release};
+use crate::control::{Activity, Control, Release, Turn};
 use crate::skin::is_near;
 use crate::{Rules, State};
 
 /// Several times what the longest way home takes, unless the guard has blocked it.
 const HOME_LIMIT: Duration = Duration::from_secs(180);
+/// A joint may rest this far outside its range, and is then brought back in.
+const RANGE_TOLERANCE_RAD: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Start {
@@ -23,7 +25,6 @@ pub struct Start {
 }
 
 #[derive(Clone, Copy, Debug)]
-#[expect(clippy::large_enum_variant, reason = "a box would be freed on the control thread")]
 pub enum Order {
     /// Take up a task's rules.
     Adopt(Rules),
@@ -31,7 +32,17 @@ pub enum Order {
     Enable,
     /// Go to the task's start pose, then zero touch.
     Home,
+    /// Go to a pose along a straight line, at the speed of going home.
+    Move(Joints),
     Start(Start),
+    /// Let an operator's clutch move the robot, until a stop, a release or a fault. Nothing moves yet.
+    Arm,
+    /// The robot brakes if the operator has it.
+    Disarm,
+    /// Give the robot back to the policy that the operator took it from.
+    HandBack,
+    /// Brake, and end a run. Unlike a stop, it leaves teleoperation armed.
+    EndRun,
     /// Brake whatever is moving. The hand keeps its grip.
     Stop,
     /// Lift a fault. Nothing moves.
@@ -60,6 +71,14 @@ pub enum Refusal {
     Holding,
     #[error("the straight way home is not clear: {0}; move the arm clear by hand, or change the task's `start`")]
     Path(Rejection),
+    #[error("the straight way there is not clear: {0}")]
+    Way(Rejection),
+    #[error("joint `{name}` would go to {value:.3} rad, expected {lower:.3} to {upper:.3}")]
+    Range { name: &'static str, value: f64, lower: f64, upper: f64 },
+    #[error("no policy has been taken over from; `rgbs start` starts one")]
+    NoTakeover,
+    #[error("a policy cannot run in shadow during teleoperation")]
+    Shadow,
     #[error("tactile node {0} is stuck, or reads a load with the hand open; `rgbs home` zeroes touch again")]
     Node(usize),
 }
@@ -93,7 +112,12 @@ impl Control {
                 self.motors.enable(now, &mut self.sensors).then_some(()).ok_or(Refusal::Busy)?;
             }
             Order::Home => self.home(now)?,
+            Order::Move(goal) => self.go_to(goal, now)?,
             Order::Start(start) => self.start(start, now)?,
+            Order::Arm => self.arm(now)?,
+            Order::Disarm => self.disarm(),
+            Order::EndRun => self.supervisor.stop(),
+            Order::HandBack => self.hand_back()?,
             Order::Clear if matches!(self.supervisor.mode(), Mode::Faulted(_)) => {
                 self.require(now, &[State::Faulted])?;
                 self.supervisor.clear();
@@ -115,6 +139,7 @@ impl Control {
 
     pub(crate) fn stop(&mut self) {
         self.supervisor.stop();
+        self.clutch.armed = false;
         self.motors.withdraw(&mut self.sensors);
         self.release = Release::No;
     }
@@ -127,10 +152,15 @@ impl Control {
         }
     }
 
+    /// Whether the robot may start moving. It may while it only waits for an operator's clutch.
+    fn require_rest(&self, now: Time, states: &[State]) -> Result<(), Refusal> {
+        self.require(now, if self.pilot() == Pilot::Waiting { &[State::Running] } else { states })?;
+        self.sensors.any_stale(now).map_or(Ok(()), |fault| Err(Refusal::Device(fault)))
+    }
+
     /// The task's rules, if the robot may start moving by them.
     fn ready(&self, now: Time, states: &[State]) -> Result<Rules, Refusal> {
-        self.require(now, states)?;
-        self.sensors.any_stale(now).map_or(Ok(()), |fault| Err(Refusal::Device(fault)))?;
+        self.require_rest(now, states)?;
         self.rules.ok_or(Refusal::NoTask)
     }
 
@@ -144,19 +174,64 @@ impl Control {
         let goal =
             if self.is_holding() { std::array::from_fn(|j| if j < ARM { start[j] } else { here[j] }) } else { start };
         self.motors.guard.check_line(here, &goal).map_err(Refusal::Path)?;
-        self.begin(Activity::Home { goal, ends: now + HOME_LIMIT }, now)
+        self.begin(Activity::Move { goal, ends: now + HOME_LIMIT, is_home: true }, now)
+    }
+
+    fn go_to(&mut self, goal: Joints, now: Time) -> Result<(), Refusal> {
+        self.require_rest(now, &[State::Ready])?;
+        let (guard, limits) = (&self.motors.guard, self.motors.guard.limits());
+        let within = limits.clamp(&goal);
+        if let Some(j) = (0..JOINTS).find(|&j| (goal[j] - within[j]).abs() > RANGE_TOLERANCE_RAD) {
+            let (lower, upper) = (limits.lower()[j], limits.upper()[j]);
+            return Err(Refusal::Range { name: JOINT_NAMES[j], value: goal[j], lower, upper });
+        }
+        guard.check_line(guard.position(), &goal).map_err(Refusal::Way)?;
+        self.begin(Activity::Move { goal: within, ends: now + HOME_LIMIT, is_home: false }, now)
+    }
+
+    fn arm(&mut self, now: Time) -> Result<(), Refusal> {
+        if self.is_shadow() {
+            return Err(Refusal::Shadow);
+        }
+        if self.pilot() == Pilot::None {
+            self.ready(now, &[State::Ready])?;
+        }
+        self.clutch.open();
+        self.clutch.armed = true;
+        Ok(())
+    }
+
+    fn disarm(&mut self) {
+        self.clutch.armed = false;
+        if matches!(self.activity, Some(Activity::Teleoperation | Activity::Policy { turn: Turn::Operator, .. })) {
+            self.supervisor.stop();
+        }
+    }
+
+    fn hand_back(&mut self) -> Result<(), Refusal> {
+        let Some(Activity::Policy { turn: turn @ Turn::Operator, .. }) = &mut self.activity else {
+            return Err(Refusal::NoTakeover);
+        };
+        *turn = Turn::HandingBack;
+        self.clutch.open();
+        Ok(())
     }
 
     fn start(&mut self, start: Start, now: Time) -> Result<(), Refusal> {
         if !(start.speed > 0.0 && start.speed <= 1.0) {
             return Err(Refusal::Speed(start.speed));
         }
+        if start.shadow && self.clutch.armed {
+            return Err(Refusal::Shadow);
+        }
         let rules = self.ready(now, if start.shadow { &[State::Ready, State::Observing] } else { &[State::Ready] })?;
         self.suspect_node(now).map_or(Ok(()), |node| Err(Refusal::Node(node)))?;
-        self.begin(Activity::Policy { start, ends: now + rules.time_limit }, now)
+        self.begin(Activity::Policy { start, ends: now + rules.time_limit, turn: Turn::Policy { since: now } }, now)
     }
 
     fn begin(&mut self, activity: Activity, now: Time) -> Result<(), Refusal> {
+        // It may have been waiting for an operator.
+        self.supervisor.stop();
         self.supervisor.start().then_some(()).ok_or(Refusal::Busy)?;
         (self.activity, self.completed) = (Some(activity), false);
         self.plan_afresh(now);

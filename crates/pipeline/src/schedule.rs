@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use rgbs_core::{ARM, Chunk, JOINTS, Joints, Time, lerp};
+use rgbs_core::{ARM, Chunk, JOINTS, Joints, Time, join, lerp, split};
 use rgbs_safety::{Adjusted, DT, Guard, Rejection};
 
 use crate::history::History;
@@ -23,6 +23,8 @@ const LONGEST_LAG_S: f64 = 0.2;
 /// When the guard holds a joint back by this much, the plan clock stops. It starts to slow at half of it.
 const ARM_BEHIND_RAD: f64 = 0.03;
 const HAND_BEHIND_RAD: f64 = 0.2;
+/// An operator's targets come in steps, at the headset's rate. They are approached with this time constant.
+const STEERING_S: f64 = 0.03;
 const ARRIVED_RAD: f64 = 1e-4;
 
 #[derive(Default)]
@@ -58,6 +60,22 @@ impl Schedule {
         let period = Duration::from_secs_f64((0..JOINTS).map(seconds).fold(DT, f64::max));
         self.chunk = Some(Chunk::new(0, now, period, &[self.planned, *to]));
         (self.cursor, self.gap) = (period.as_secs_f64(), [0.0; JOINTS]);
+    }
+
+    /// Forgets any plan, and takes one step towards an operator's target. [`Self::step`] passes it on.
+    pub fn steer(&mut self, guard: &Guard, target: &Joints) {
+        (self.chunk, self.planned) = (None, guard.approach(&self.planned, target, DT / STEERING_S));
+    }
+
+    /// In place of a step, while the guard brakes. The fingers' goals stay as they were before any easing.
+    pub fn wait(&mut self, now: Time, guard: &Guard) {
+        let planned = join(&split(guard.position()).0, &split(&self.planned).1);
+        (self.chunk, self.planned, self.target) = (None, planned, *guard.position());
+        self.remember(now + guard.lag());
+    }
+
+    pub fn planned(&self) -> &Joints {
+        &self.planned
     }
 
     /// Whether the commands have reached the plan's end.

@@ -1,6 +1,6 @@
 //! What the control stage says of itself on every tick.
 
-use rgbs_core::{Joints, Stamped, Time};
+use rgbs_core::{Joints, Pilot, Stamped, Time};
 use rgbs_safety::Fault;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ pub enum State {
     Observing,
     /// Enabled, and holding still.
     Ready,
-    /// Following a policy, or going home.
+    /// Following a policy or an operator, or going to a pose.
     Running,
     Paused,
     Faulted,
@@ -51,6 +51,13 @@ pub struct Status {
     /// The latest order that takes time came to its end, and was not stopped on the way.
     pub completed: bool,
     pub shadow: bool,
+    /// An operator's input may move the robot.
+    pub armed: bool,
+    pub pilot: Pilot,
+    /// The clutch that the robot follows.
+    pub clutch: Option<u64>,
+    /// The present goals, while any motor is on.
+    pub commanded: Joints,
     /// What first caused the latest pause or fault.
     pub cause: Option<Stamped<Fault>>,
     pub measured: Option<Joints>,

@@ -110,7 +110,7 @@ impl Stored {
                     match topics.get(&header.channel_id).ok_or("a message has no channel")?.as_str() {
                         messages::TICK_TOPIC => {
                             let messages::Tick { time, requested, sent, measured } = Message::decode(&data)?;
-                            self.ticks.push(Tick { time, requested, sent, measured });
+                            self.ticks.push(Tick { time, pilot: rgbs_core::Pilot::Policy, requested, sent, measured });
                         }
                         messages::CHUNK_TOPIC => self.chunks.push(Message::decode(&data)?),
                         messages::OBSERVATION_TOPIC => {

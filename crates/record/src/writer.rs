@@ -37,7 +37,7 @@ impl EpisodeWriter {
         self.note(written)
     }
 
-    pub fn tick(&mut self, &Tick { time, requested, sent, measured }: &Tick) -> Result<(), RecordError> {
+    pub fn tick(&mut self, &Tick { time, requested, sent, measured, .. }: &Tick) -> Result<(), RecordError> {
         let message = messages::Tick { time, requested, sent, measured };
         let written = self.log.write(messages::TICK_TOPIC, time, &message);
         self.note(written)

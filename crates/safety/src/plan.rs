@@ -1,6 +1,6 @@
 //! Whole plans are checked before any part of them is used.
 
-use rgbs_core::{ARM, JOINT_NAMES, JOINTS, Joints, lerp};
+use rgbs_core::{ARM, JOINT_NAMES, JOINTS, Joints, join, lerp, split};
 
 use crate::guard::MARGIN_M;
 use crate::{Guard, Obstacle};
@@ -77,6 +77,24 @@ impl Guard {
             before = here;
         }
         Ok(())
+    }
+
+    /// One tick's step from `from` towards an operator's `target`: `share` of the way, as far as the limits allow.
+    /// An operator overshoots all the time, so the hand slides along the table, and waits at any other obstacle.
+    pub fn approach(&self, from: &Joints, target: &Joints, share: f64) -> Joints {
+        let near = lerp(from, &self.above_table(&self.limits().clamp(target)), share);
+        let ((arm, hand), (near_arm, near_hand)) = (split(from), split(&near));
+        // Neither waits for the other: the operator sees both, and does the waiting.
+        let next_arm = lerp(&arm, &near_arm, self.pace(from, &join(&near_arm, &hand)));
+        let next_hand = lerp(&hand, &near_hand, self.pace(from, &join(&arm, &near_hand)));
+        let next = self.above_table(&join(&next_arm, &next_hand));
+        let is_blocked = self.clearance(&next).closing_on(&self.clearance(from), MARGIN_M / 2.0).is_some();
+        if is_blocked { join(&arm, &next_hand) } else { next }
+    }
+
+    fn above_table(&self, joints: &Joints) -> Joints {
+        let missing = MARGIN_M - self.clearance(joints).table;
+        if missing > 0.0 { self.lifted(joints, missing) } else { *joints }
     }
 
     fn lifted(&self, joints: &Joints, height: f64) -> Joints {

@@ -58,7 +58,13 @@ pub fn observation(index: u64) -> Observation {
 
 pub fn tick(number: u32) -> Tick {
     let time = START + TICK * number;
-    Tick { time, requested: ramp(time, 0.0), sent: ramp(time, -0.5), measured: ramp(time, -1.0) }
+    Tick {
+        time,
+        pilot: rgbs_core::Pilot::Policy,
+        requested: ramp(time, 0.0),
+        sent: ramp(time, -0.5),
+        measured: ramp(time, -1.0),
+    }
 }
 
 pub fn chunk(index: u64) -> Chunk {

@@ -23,6 +23,14 @@ pub enum Command {
     Enable,
     /// Move slowly to the task's start pose, then zero touch
     Home,
+    /// Move one joint a little, slowly
+    Jog {
+        /// joint1 to joint6, or a motor of the hand, 0 to 15
+        joint: String,
+        /// In radians: up to 0.1 either way for the arm, and 0.3 for the hand
+        #[arg(allow_negative_numbers = true)]
+        by: f64,
+    },
     /// Run the task's policy
     Start {
         /// A fraction of the policy's own pace
@@ -51,6 +59,8 @@ pub fn run(command: &Command, json: bool) -> Result<()> {
         Command::Why => return why(json),
         Command::Enable => Request::Enable,
         Command::Home => Request::Home,
+        Command::Jog { by, .. } if !by.is_finite() => miette::bail!("the step is {by}, expected a number of radians"),
+        Command::Jog { ref joint, by } => Request::Jog { joint: joint.clone(), by },
         Command::Start { speed: Some(speed), .. } if speed.is_nan() => miette::bail!("--speed is not a number"),
         Command::Start { speed, shadow, seed } => {
             Request::Start { speed: speed.map(|speed| speed.clamp(f64::MIN, f64::MAX)), shadow, seed }
@@ -98,7 +108,11 @@ fn why(json: bool) -> Result<()> {
 
 fn headline(report: &StatusReport) -> String {
     let task = report.task.as_ref().map_or("no task".into(), |task| format!("task {}", task.escape_debug()));
-    let marks = [(report.shadow, ", in shadow"), (report.holding, ", holding something")];
+    let marks = [
+        (report.shadow, ", in shadow"),
+        (report.armed, ", teleoperation armed"),
+        (report.holding, ", holding something"),
+    ];
     format!(
         "{}, {task}{}",
         report.state,

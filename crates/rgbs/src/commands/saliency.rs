@@ -69,7 +69,10 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
 }
 
 fn settings(rig: &Rig, task: &str) -> Result<(ImageSettings, SaliencySettings)> {
-    let folder = Task::load(from_disk, rig, task)?.policy.into_inner();
+    let task = Task::load(from_disk, rig, task)?;
+    let Some(folder) = task.policy.map(toml::Spanned::into_inner) else {
+        return Ok((task.manifest.image, task.manifest.saliency));
+    };
     let context = || format!("cannot use the policy in {}", folder.display());
     let checkpoint = Checkpoint::open(&folder).into_diagnostic().wrap_err_with(context)?;
     rgbs::rig_policy::manifest(&checkpoint).map(|manifest| (manifest.image, manifest.saliency)).wrap_err_with(context)

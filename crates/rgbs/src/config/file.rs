@@ -42,6 +42,16 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     write().map_err(|error| miette!("cannot write {}: {error}", path.display()))
 }
 
+/// Whether it wrote the file. One that is there already may have been edited, so it is kept.
+pub fn write_new(path: &Path, bytes: &[u8]) -> Result<bool> {
+    if path.exists() {
+        return Ok(false);
+    }
+    let folder = path.with_file_name("");
+    std::fs::create_dir_all(&folder).map_err(|error| miette!("cannot make {}: {error}", folder.display()))?;
+    replace(path, bytes).map(|()| true)
+}
+
 #[derive(Clone)]
 pub struct File {
     pub path: PathBuf,

@@ -2,10 +2,11 @@
 
 mod cameras;
 mod file;
+mod observation;
 mod rig;
 mod task;
 
 pub use cameras::Camera;
-pub use file::{File, Read, from_disk, replace};
+pub use file::{File, Read, from_disk, replace, write_new};
 pub use rig::{Rig, Wiring};
 pub use task::Task;

@@ -172,7 +172,7 @@ impl Rig {
     }
 
     pub fn robot(&self, slack: u32) -> Robot<'_> {
-        Robot { model: &self.model, nodes: &self.nodes, limits: self.limits, slack }
+        Robot { model: &self.model, nodes: &self.nodes, limits: self.limits, delays: Default::default(), slack }
     }
 
     pub fn camera_index(&self, name: &str) -> Result<usize> {
@@ -195,8 +195,22 @@ impl Rig {
         manifest.cameras.iter().map(view).collect()
     }
 
+    /// What a policy that is yet to be trained will see of this rig.
+    pub fn manifest(&self, rate_hz: u32, image: ImageSettings, saliency: SaliencySettings) -> Manifest {
+        Manifest {
+            format: Manifest::FORMAT,
+            rate_hz,
+            joints: JOINT_NAMES.map(String::from).into(),
+            units: "rad".into(),
+            cameras: self.cameras.iter().map(|camera| camera.calibration.name.clone()).collect(),
+            image,
+            saliency,
+            limits: None,
+        }
+    }
+
     pub fn mind(&self, manifest: &Manifest, planner: Box<dyn Planner>) -> Result<Mind> {
-        Ok(Mind { planner, period: manifest.period(), views: self.views(manifest)? })
+        Ok(Mind { planner: Some(planner), period: manifest.period(), views: self.views(manifest)? })
     }
 }
 

@@ -1,10 +1,11 @@
 //! A task file: which policy runs, from where, for how long and within what.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use miette::{Result, bail, miette};
-use rgbs_core::{JOINT_NAMES, JOINTS, Joints};
+use rgbs_core::{JOINT_NAMES, JOINTS, Joints, Manifest};
 use rgbs_pipeline::Rules;
 use rgbs_policy::{Options, Sampler};
 use rgbs_safety::{Envelope, Limits, Tighter};
@@ -13,6 +14,7 @@ use toml::Spanned;
 
 use super::Rig;
 use super::file::{File, Read};
+use super::observation::ObservationEntry;
 
 const MAX_TIME_LIMIT_S: f64 = 86_400.0;
 const DEFAULT_STEPS: usize = 10;
@@ -22,7 +24,8 @@ const DEFAULT_STEPS: usize = 10;
 struct TaskFile {
     #[serde(rename = "format")]
     _format: i64,
-    policy: Spanned<PathBuf>,
+    policy: Option<Spanned<PathBuf>>,
+    observation: Option<Spanned<ObservationEntry>>,
     start: Spanned<Vec<f64>>,
     time_limit: Spanned<f64>,
     sampler: Option<Sampler>,
@@ -32,8 +35,11 @@ struct TaskFile {
 
 pub struct Task {
     pub file: File,
-    /// Its span is where the file names it.
-    pub policy: Spanned<PathBuf>,
+    /// Its span is where the file names it. A task has none while its demonstrations are being recorded.
+    pub policy: Option<Spanned<PathBuf>>,
+    /// From the `[observation]` table. It is in force unless there is a policy, which has its own.
+    pub manifest: Manifest,
+    observation: Option<Range<usize>>,
     pub rules: Rules,
     sampler: Sampler,
     steps: usize,
@@ -59,8 +65,12 @@ impl Task {
             let problem = format!("`time_limit` is {seconds}, expected above 0 and at most {MAX_TIME_LIMIT_S} seconds");
             return Err(file.error(task.time_limit.span(), problem));
         }
+        let observation = task.observation.as_ref().map(Spanned::span);
+        let manifest = task.observation.map(Spanned::into_inner).unwrap_or_default().manifest(rig);
         Ok(Self {
-            policy: Spanned::new(task.policy.span(), file.beside(task.policy.get_ref())),
+            policy: task.policy.map(|policy| Spanned::new(policy.span(), file.beside(policy.get_ref()))),
+            manifest: manifest.map_err(|error| file.error(observation.clone().unwrap_or_default(), error))?,
+            observation,
             rules: Rules { limits, start, time_limit: Duration::from_secs_f64(seconds) },
             sampler: task.sampler.unwrap_or(Sampler::Ddim),
             steps: task.steps.unwrap_or(DEFAULT_STEPS),
@@ -76,6 +86,20 @@ impl Task {
         let mut names: Vec<String> = entries.flatten().filter_map(name).filter(|name| !name.starts_with('.')).collect();
         names.sort();
         Ok(names)
+    }
+
+    /// Refuses an `[observation]` table that the policy would silently overrule.
+    pub fn check_observation(&self, policy: &Manifest) -> Result<()> {
+        let settings = |manifest: &Manifest| (manifest.rate_hz, manifest.image, manifest.saliency);
+        let Some(table) = self.observation.clone().filter(|_| settings(policy) != settings(&self.manifest)) else {
+            return Ok(());
+        };
+        let (rate_hz, image, saliency) = settings(policy);
+        let problem = format!(
+            "the policy was trained at {rate_hz} Hz with {image:?} and {saliency:?}, which `[observation]` does not say; \
+             remove the table to use those"
+        );
+        Err(self.file.error(table, problem))
     }
 
     pub fn options(&self, threads: usize) -> Options {

@@ -29,6 +29,11 @@ struct Choice {
     in_rig_file: Option<String>,
 }
 
+/// systemd's state directory, or `state/` beside the rig file.
+pub fn state_folder(rig: &Rig) -> PathBuf {
+    std::env::var_os("STATE_DIRECTORY").map_or(rig.file.beside("state"), PathBuf::from)
+}
+
 pub(super) struct Memory {
     folder: PathBuf,
     /// One daemon to a rig.
@@ -36,9 +41,8 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    /// In systemd's state directory, or in `state/` beside the rig file.
     pub fn open(rig: &Rig) -> Result<Self> {
-        let folder = std::env::var_os("STATE_DIRECTORY").map_or(rig.file.beside("state"), PathBuf::from);
+        let folder = state_folder(rig);
         fs::create_dir_all(&folder).map_err(|error| {
             miette!("cannot make {}: {error}; set STATE_DIRECTORY to a folder of your own", folder.display())
         })?;

@@ -25,6 +25,7 @@ use crate::config::{Rig, from_disk};
 use crate::devices::{self, Drivers};
 use crate::socket::Server;
 use memory::Memory;
+pub use memory::state_folder;
 use service::Service;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -58,7 +59,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
         );
     }
     let (log, entries) = chronicle::channel();
-    let service = Arc::new(Service::new(rig, operator, connected.senses, memory, real_time, notices, log));
+    let service = Arc::new(Service::new(rig, (operator, clock), connected.senses, memory, real_time, notices, log));
     service::lock(&service.books).interrupted = interrupted;
     let (ending, ended) = mpsc::channel();
     spawn_with(&service, move |service| chronicle::keep(service, &entries));

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use miette::{Result, miette};
-use rgbs_core::Joints;
 use rgbs_core::device::{Phase, Report};
+use rgbs_core::{Joints, Pilot};
 use rgbs_pipeline::{Counts, State, Summary};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,10 @@ pub enum Request {
     Status,
     Enable,
     Home,
+    Jog {
+        joint: String,
+        by: f64,
+    },
     Start {
         speed: Option<f64>,
         #[serde(default)]
@@ -44,6 +48,9 @@ pub struct StatusReport {
     /// Still enabling, clearing, going home, releasing or braking.
     pub busy: bool,
     pub shadow: bool,
+    /// Teleoperation may move the robot.
+    pub armed: bool,
+    pub pilot: Pilot,
     pub holding: bool,
     pub real_time: bool,
     /// What first caused the latest pause or fault.
@@ -83,7 +90,7 @@ pub struct TaskList {
 }
 
 /// A task that fits the rig and this machine.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct TaskFit {
     pub task: String,
     /// The slowest of the warm-up runs, with the time that encoding takes from it.

@@ -26,6 +26,7 @@ struct Named {
 pub(super) struct Books {
     pub task: Option<String>,
     pub manifest: Option<Manifest>,
+    pub has_policy: bool,
     pub grip: f64,
     pub task_error: Option<String>,
     pub rig_changed: bool,
@@ -57,6 +58,7 @@ impl Books {
         Self {
             task: None,
             manifest: None,
+            has_policy: false,
             grip: rig.limits.settings().grip,
             task_error: None,
             rig_changed: false,
@@ -165,6 +167,8 @@ impl Service {
             task: books.task.clone(),
             busy: status.busy,
             shadow: status.shadow,
+            armed: status.armed,
+            pilot: status.pilot,
             holding: status.holding,
             real_time: self.real_time,
             cause,

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant, SystemTime};
 
 use miette::{Result, WrapErr, bail, miette};
+use rgbs_core::{ARM, Clock, JOINT_NAMES, Joints};
 use rgbs_pipeline::{Operator, Order, Refusal, Start, State, Status};
 use serde_json::json;
 
@@ -22,6 +23,8 @@ const SETTLING_LIMIT: Duration = Duration::from_secs(9);
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 /// The period of the slowest board that we know of, with room to spare.
 const TARE_FRAME: Duration = Duration::from_millis(25);
+/// The most that one jog moves a joint of the arm, and of the hand.
+const JOG_RAD: [f64; 2] = [0.1, 0.3];
 
 pub(super) struct Service {
     /// Locking it is what makes a command the only one under way. Stop, release and status never wait for it.
@@ -34,6 +37,7 @@ pub(super) struct Service {
     /// How many times the robot has been told to stop, so that a command that was overtaken by one gives up.
     stops: AtomicU64,
     operator: Mutex<Operator>,
+    pub clock: Clock,
     pub senses: Senses,
     pub memory: Memory,
     pub books: Mutex<Books>,
@@ -50,7 +54,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Service {
     pub fn new(
         rig: Rig,
-        operator: Operator,
+        (operator, clock): (Operator, Clock),
         senses: Senses,
         memory: Memory,
         real_time: bool,
@@ -66,6 +70,7 @@ impl Service {
             starter: Mutex::default(),
             stops: AtomicU64::new(0),
             operator: Mutex::new(operator),
+            clock,
             senses,
             memory,
             real_time,
@@ -82,18 +87,22 @@ impl Service {
     }
 
     fn carry_out(&self, request: &Request, process: i32) -> Result<serde_json::Value> {
-        let stops = self.stops.load(SeqCst);
+        let stops = self.stops();
         match request {
             Request::Status => {}
             Request::Stop => _ = self.interrupt(Order::Stop)?,
             Request::Release => self.require_completed(&self.interrupt(Order::Release)?)?,
             Request::Enable => self.exclusively(process).and_then(|_only| self.enable(stops))?,
             Request::Home => self.home(&*self.exclusively(process)?, stops, process)?,
+            Request::Jog { joint, by } => {
+                self.exclusively(process).and_then(|_only| self.jog(joint, *by, stops, process))?
+            }
             &Request::Start { speed, shadow, seed } => {
                 let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
                 let start =
                     Start { seed: seed.unwrap_or(since_1970.as_nanos() as u64), speed: speed.unwrap_or(1.0), shadow };
                 let mut rig = self.exclusively(process)?;
+                self.require_policy()?;
                 self.match_devices(&mut rig)?;
                 self.move_by(Order::Start(start), stops, process)?;
             }
@@ -136,19 +145,59 @@ impl Service {
         Ok(())
     }
 
-    fn home(&self, rig: &Rig, stops: u64, process: i32) -> Result<()> {
-        self.move_by(Order::Home, stops, process)?;
-        let was_interrupted = || self.stops.load(SeqCst) != stops;
-        let status = self.wait_for(Duration::MAX, |status| !status.busy || was_interrupted());
-        self.require_completed(&Status { completed: status.completed && !was_interrupted(), ..status })?;
+    pub fn home(&self, rig: &Rig, stops: u64, process: i32) -> Result<()> {
+        self.travel(Order::Home, stops, process)?;
         let frames = rig.wiring()?.boards.iter().map(|board| board.tare_frames).max().unwrap_or_default();
         std::thread::sleep(TARE_FRAME * (frames as u32 + 2));
         self.memory.mark_enabled(&self.senses.baselines)?;
         // `rgbs home && rgbs start` must not start after somebody has said stop.
-        if was_interrupted() {
+        if self.stops() != stops {
             bail!("it was stopped before it was done");
         }
         Ok(())
+    }
+
+    fn jog(&self, joint: &str, by: f64, stops: u64, process: i32) -> Result<()> {
+        let Some(index) = JOINT_NAMES.iter().position(|name| *name == joint) else {
+            bail!("there is no joint {joint:?}; the arm has joint1 to joint6, and the hand 0 to 15");
+        };
+        let most = JOG_RAD[usize::from(index >= ARM)];
+        if !(-most..=most).contains(&by) {
+            bail!("the step is {by} rad, expected -{most} to {most} for this joint; 5 degrees is 0.087 rad");
+        }
+        let status = self.status();
+        if status.busy || status.state != State::Ready {
+            bail!("{}", self.explain(if status.busy { Refusal::Busy } else { Refusal::State(status.state) }));
+        }
+        let mut goal = status.commanded;
+        goal[index] += by;
+        self.move_to(&goal, stops, process)
+    }
+
+    /// How many times the robot has been told to stop. A command reads it first, and gives up once it has changed.
+    pub fn stops(&self) -> u64 {
+        self.stops.load(SeqCst)
+    }
+
+    /// Goes there slowly along a checked straight line, and returns on arrival.
+    pub fn move_to(&self, goal: &Joints, stops: u64, process: i32) -> Result<()> {
+        self.travel(Order::Move(*goal), stops, process)
+    }
+
+    fn travel(&self, order: Order, stops: u64, process: i32) -> Result<()> {
+        self.move_by(order, stops, process)?;
+        let was_interrupted = || self.stops() != stops;
+        let status = self.wait_for(Duration::MAX, |status| !status.busy || was_interrupted());
+        self.require_completed(&Status { completed: status.completed && !was_interrupted(), ..status })
+    }
+
+    fn require_policy(&self) -> Result<()> {
+        match &*lock(&self.books) {
+            Books { task: Some(task), has_policy: false, .. } => {
+                bail!("task {task:?} names no `policy`; add one to its file, then run `rgbs task switch`")
+            }
+            _ => Ok(()),
+        }
     }
 
     fn interrupt(&self, order: Order) -> Result<Status> {
@@ -165,7 +214,7 @@ impl Service {
             .ok_or_else(|| miette!("the robot is still busy after {SETTLING_LIMIT:?}"))
     }
 
-    fn move_by(&self, order: Order, stops: u64, process: i32) -> Result<()> {
+    pub fn move_by(&self, order: Order, stops: u64, process: i32) -> Result<()> {
         self.order_unless_stopped(order, stops)?;
         *lock(&self.starter) = process;
         lock(&self.books).failure = None;
@@ -206,10 +255,10 @@ impl Service {
         self.await_answer(ticket)
     }
 
-    fn order_unless_stopped(&self, order: Order, stops: u64) -> Result<()> {
+    pub fn order_unless_stopped(&self, order: Order, stops: u64) -> Result<()> {
         let ticket = {
             let mut operator = self.operator();
-            (self.stops.load(SeqCst) == stops).then(|| operator.order(order))
+            (self.stops() == stops).then(|| operator.order(order))
         };
         self.await_answer(ticket.ok_or_else(|| miette!("a stop came first"))?)
     }

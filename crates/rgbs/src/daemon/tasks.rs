@@ -47,14 +47,16 @@ pub struct Budget {
 
 pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
     let task = Task::load(from_disk, rig, name)?;
-    let folder = task.policy.get_ref();
+    let Some(named) = &task.policy else { return without_policy(rig, name, task) };
+    let folder = named.get_ref();
     let blame = |error: miette::Report| {
-        task.file.error(task.policy.span(), format!("cannot use the policy in {}: {error:#}", folder.display()))
+        task.file.error(named.span(), format!("cannot use the policy in {}: {error:#}", folder.display()))
     };
     // Without real-time priority, only a free core keeps the control thread on time.
     let threads = (Options::default().threads - usize::from(!real_time)).max(1);
     let checkpoint = Checkpoint::open(folder).into_diagnostic().map_err(blame)?;
     let mut policy = RigPolicy::new(&checkpoint, task.options(threads), rig).map_err(blame)?;
+    task.check_observation(&policy.manifest)?;
     let speed = warm_up(&mut policy, &task.rules.start).map_err(blame)?;
 
     let (shape, manifest) = (checkpoint.shape(), policy.manifest.clone());
@@ -71,6 +73,12 @@ pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
     let mut fit = fit(name, speed, budget).map_err(blame)?;
     fit.notes = tighter_than_recorded(&manifest, &task.rules.limits);
     Ok(Prepared { rules: task.rules, mind: rig.mind(&manifest, Box::new(policy))?, manifest, fit })
+}
+
+fn without_policy(rig: &Rig, name: &str, Task { rules, manifest, .. }: Task) -> Result<Prepared> {
+    let mind = Mind { planner: None, period: manifest.period(), views: rig.views(&manifest)? };
+    let notes = vec!["it names no `policy`, so it is for teleoperation and recording".into()];
+    Ok(Prepared { rules, mind, manifest, fit: TaskFit { task: name.into(), notes, ..TaskFit::default() } })
 }
 
 /// A plan must last until the one after it can take over, and leave time to brake if that never comes.

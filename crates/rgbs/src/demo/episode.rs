@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, bail};
-use rgbs_core::Time;
+use rgbs_core::{Pilot, Time};
 use rgbs_pipeline::{Event, Operator, Order, Rules, Start, State, Timings};
 use rgbs_record::EpisodeWriter;
 use rgbs_sim::Score;
@@ -107,6 +107,7 @@ impl Episode {
                     Ok(())
                 }
                 (_, None) => Ok(()),
+                (Event::Tick(tick), _) if tick.pilot == Pilot::None => Ok(()),
                 (Event::Tick(tick), Some(recorder)) => recorder.tick(&tick),
                 (Event::Observation(observation), Some(recorder)) => recorder.observation(&observation),
                 (Event::Chunk { arrived, seed, chunk }, Some(recorder)) => recorder.chunk(arrived, seed, &chunk),

@@ -166,14 +166,5 @@ impl<'a> Demo<'a> {
 }
 
 pub fn demonstration_manifest(rig: &Rig) -> Manifest {
-    Manifest {
-        format: Manifest::FORMAT,
-        rate_hz: 20,
-        joints: JOINT_NAMES.map(String::from).into(),
-        units: "rad".into(),
-        cameras: rig.cameras.iter().map(|camera| camera.calibration.name.clone()).collect(),
-        image: DEMONSTRATION_IMAGE,
-        saliency: SaliencySettings::default(),
-        limits: None,
-    }
+    rig.manifest(20, DEMONSTRATION_IMAGE, SaliencySettings::default())
 }

@@ -8,4 +8,5 @@ mod operating;
 mod plans;
 mod property;
 mod station;
+mod steering;
 mod task;
