@@ -1,11 +1,13 @@
 """Fixtures that run the real binary, whose path is in RGBS_BIN."""
 
 import os
+import shutil
 import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 from station import Daemon, station
@@ -15,6 +17,15 @@ UNPRIVILEGED = ["prlimit", "--rtprio=0:0"]
 if os.geteuid() == 0:
     # Root without its capabilities has an ordinary user's rights, and can still read the binary and the rig.
     UNPRIVILEGED += ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, found on PATH."""
+    path = shutil.which("chromium")
+    assert path, "install chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
 
 
 @pytest.fixture
