@@ -7,6 +7,7 @@ mod driver;
 mod emulator;
 mod enable;
 mod health;
+mod roll;
 mod servo;
 pub mod table;
 
@@ -14,6 +15,7 @@ pub use config::{Config, ConfigError, Gains, Model};
 pub use driver::Driver;
 pub use emulator::{Emulator, Fault, Start};
 pub use rgbs_serial::spawn;
+pub use roll::{ROLL_BAUDS, read_roll, roll_call};
 
 pub type Cue = rgbs_serial::Cue<Fault>;
 pub type Server = rgbs_serial::Server<Emulator>;

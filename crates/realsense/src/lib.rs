@@ -20,7 +20,7 @@ use rgbs_core::device::FrameInput;
 
 pub use capture::Capture;
 pub use config::Config;
-pub use offer::{Mode, Offer};
+pub use offer::{Mode, Offer, choose};
 use worker::Library;
 
 #[derive(Debug, thiserror::Error)]

@@ -39,7 +39,7 @@ impl fmt::Display for Offer {
 }
 
 impl Offer {
-    pub(crate) fn usb_warning(&self) -> Option<String> {
+    pub fn usb_warning(&self) -> Option<String> {
         let slow = self.usb.starts_with('2');
         slow.then(|| format!("it is on USB {}, which has fewer modes and drops frames: {USB_2_REMEDY}", self.usb))
     }
@@ -54,7 +54,7 @@ impl Offer {
 }
 
 /// librealsense gives one error for all of these.
-pub(crate) fn choose<'a>(config: &Config, offers: &'a [Offer]) -> Result<&'a Offer, String> {
+pub fn choose<'a>(config: &Config, offers: &'a [Offer]) -> Result<&'a Offer, String> {
     let serial = &config.serial;
     let Some(offer) = offers.iter().find(|offer| offer.serial == *serial) else {
         let found = list(offers.iter().map(|offer| format!("{} ({})", offer.serial, offer.name)));

@@ -24,6 +24,12 @@ enum Command {
     Demo(commands::demo::Args),
     /// Serve a simulated rig to a daemon or a vendor's client
     Sim(commands::sim::Args),
+    /// Write a commented rig, calibration and task to fill in
+    Init(commands::init::Args),
+    /// Find cameras, motors and tactile boards; nothing moves
+    Devices(commands::devices::Args),
+    /// Check this machine and a rig, and say how to fix what is wrong; nothing moves
+    Doctor(commands::doctor::Args),
     /// Connect to a rig and take commands on the socket that RGBS_SOCKET names
     Daemon {
         #[arg(long, value_name = "FILE")]
@@ -56,6 +62,9 @@ fn main() -> miette::Result<()> {
     match command {
         Command::Demo(args) => commands::demo::run(&args, json),
         Command::Sim(args) => commands::sim::run(&args),
+        Command::Init(args) => commands::init::run(&args, json),
+        Command::Devices(args) => commands::devices::run(&args, json),
+        Command::Doctor(args) => commands::doctor::run(&args, json),
         Command::Daemon { rig, without_real_time } => rgbs::daemon::run(&rig, without_real_time),
         Command::Operate(command) => commands::operate::run(&command, json),
         Command::Task(command) => commands::task::run(command, json),

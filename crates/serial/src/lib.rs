@@ -5,6 +5,7 @@
 mod latency;
 mod line;
 mod loopback;
+mod probe;
 mod server;
 mod tally;
 mod thread;
@@ -13,8 +14,10 @@ use std::path::PathBuf;
 
 use rgbs_core::{Plant, Time};
 
+pub use latency::check_latency_timer;
 pub use line::Cue;
 pub use loopback::Loopback;
+pub use probe::Probe;
 pub use server::Server;
 pub use tally::Tally;
 pub use thread::spawn;

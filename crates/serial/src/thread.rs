@@ -31,7 +31,7 @@ pub fn spawn(mut driver: impl Driver + Send + 'static, clock: Clock, prepare: fn
                     Ok(()) => return,
                     Err(error) => format!("lost {path}: {error}; check its USB cable"),
                 },
-                Err(error) => format!("cannot open {path}: {error}; {}", remedy(&error)),
+                Err(why) => why,
             };
             driver.disconnect(why);
             thread::sleep(REOPEN_PAUSE);
@@ -40,19 +40,22 @@ pub fn spawn(mut driver: impl Driver + Send + 'static, clock: Clock, prepare: fn
     thread::Builder::new().name("serial".into()).spawn(run).expect("the system has room for a thread")
 }
 
-fn open(settings: &Settings) -> serialport::Result<TTYPort> {
-    let mut port = serialport::new(settings.path.to_string_lossy(), settings.baud).open_native()?;
+pub(crate) fn open(settings: &Settings) -> Result<TTYPort, String> {
+    let blame = |error| format!("cannot open {}: {error}; {}", settings.path.display(), remedy(&error));
+    let mut port = serialport::new(settings.path.to_string_lossy(), settings.baud).open_native().map_err(blame)?;
     // Pseudo-terminals have no such lines. RTS goes first, because RTS without DTR resets an ESP32.
     let _ = port.write_request_to_send(settings.rts);
     let _ = port.write_data_terminal_ready(settings.dtr);
-    port.clear(ClearBuffer::All)?;
+    port.clear(ClearBuffer::All).map_err(blame)?;
     Ok(port)
 }
 
 fn remedy(error: &serialport::Error) -> &'static str {
     match error.kind() {
         serialport::ErrorKind::Io(ErrorKind::NotFound) => "plug it in, or correct `port` (see /dev/serial/by-id)",
-        serialport::ErrorKind::Io(ErrorKind::PermissionDenied) => "add this user to the `dialout` group",
+        serialport::ErrorKind::Io(ErrorKind::PermissionDenied) => {
+            "add this user to the group that owns it: `rgbs`, or else `dialout`"
+        }
         serialport::ErrorKind::NoDevice => "stop the program that has it open, such as another daemon or ModemManager",
         _ => "check that `port` names a serial port, and that it takes this `baud`",
     }

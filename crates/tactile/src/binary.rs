@@ -36,7 +36,7 @@ pub enum Number {
 }
 
 impl Number {
-    fn size(self) -> usize {
+    pub(crate) fn size(self) -> usize {
         match self {
             Self::U8 => 1,
             Self::U16 | Self::I16 => 2,

@@ -68,7 +68,7 @@ pub enum Preset {
 }
 
 impl Preset {
-    fn text(self) -> Text {
+    pub fn text(self) -> Text {
         match self {
             Self::Twintac => Text::new(1, 8),
             Self::Fsr => Text { integers: true, ..Text::new(3, 4) },

@@ -5,6 +5,7 @@ mod config;
 mod driver;
 mod emulator;
 mod framing;
+mod guess;
 mod spikes;
 mod text;
 
@@ -13,6 +14,7 @@ pub use config::{Config, ConfigError, Preset, Scale, check_coverage};
 pub use driver::{Baseline, Driver};
 pub use emulator::{Emulator, Fault};
 pub use framing::{Decoder, Frame, Framing};
+pub use guess::guess;
 pub use rgbs_serial::spawn;
 pub use text::Text;
 

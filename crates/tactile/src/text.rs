@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ConfigError, Frame};
 
+pub(crate) const DELIMITERS: [char; 4] = [' ', '\t', ',', ';'];
 const MAX_LINE_BYTES: usize = 4096;
 /// With these limits, a line of counts of up to ten digits fits in `MAX_LINE_BYTES`.
 const MAX_COLUMNS: usize = 256;
@@ -85,7 +86,7 @@ impl Text {
     /// The whole line must be as expected: numbers are never picked out of other text, such as a boot banner.
     fn parse(&self, line: &[u8], row: &mut [f64]) -> Option<()> {
         let text = str::from_utf8(line).ok()?.strip_prefix(self.prefix.trim())?;
-        let mut columns = text.split([' ', '\t', ',', ';']).filter(|column| !column.is_empty()).skip(self.skip);
+        let mut columns = text.split(DELIMITERS).filter(|column| !column.is_empty()).skip(self.skip);
         for count in row {
             *count = self.number(columns.next()?)?;
         }

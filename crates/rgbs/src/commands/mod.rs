@@ -2,7 +2,10 @@
 
 pub mod calibrate;
 pub mod demo;
+pub mod devices;
+pub mod doctor;
 pub mod export;
+pub mod init;
 pub mod operate;
 pub mod policy;
 pub mod saliency;

@@ -56,9 +56,12 @@ pub fn run(command: Command, json: bool) -> Result<()> {
 }
 
 fn print_fit(json: bool, verdict: &str, fit: &TaskFit) {
-    let TaskFit { task, inference_ms, needed_ms, plan_ms, notes } = fit;
-    let text = format!(
-        "{task} {verdict}: inference takes up to {inference_ms} ms, so {needed_ms} ms of each {plan_ms} ms plan are needed\n"
-    );
-    output::print(json, fit, &(text + &notes.join("\n")));
+    output::print(json, fit, &sentence(fit, verdict));
+}
+
+pub fn sentence(TaskFit { task, inference_ms, needed_ms, plan_ms, notes }: &TaskFit, verdict: &str) -> String {
+    let timing =
+        format!(": inference takes up to {inference_ms} ms, so {needed_ms} ms of each {plan_ms} ms plan are needed");
+    let notes: String = notes.iter().map(|note| format!("\n{note}")).collect();
+    format!("{task} {verdict}{}{notes}", if *plan_ms > 0.0 { &timing } else { "" })
 }

@@ -4,18 +4,10 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::path::Path;
 
-use miette::{IntoDiagnostic, Result, WrapErr, bail};
+use miette::{IntoDiagnostic, Result, bail};
 
 use crate::builtin;
-use crate::config::{Rig, from_disk};
-
-fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {
-    if path.exists() {
-        return Ok(());
-    }
-    let written = fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, bytes));
-    written.into_diagnostic().wrap_err_with(|| format!("cannot write {}", path.display()))
-}
+use crate::config::{Rig, from_disk, write_new};
 
 /// The folder's rig, and the rig as it truly is. The world never follows an edited calibration: a wrong one must
 /// look wrong.
@@ -44,5 +36,5 @@ pub(super) fn point_at(rig: &Rig, host: Ipv4Addr, port: u16) -> Result<Rig> {
 /// The folder that the default task names.
 pub fn write_policy(dir: &Path) -> Result<()> {
     let folder = dir.join("policies").join(builtin::TASK);
-    builtin::POLICY.iter().try_for_each(|(name, bytes)| write_new(&folder.join(name), bytes))
+    builtin::POLICY.iter().try_for_each(|(name, bytes)| write_new(&folder.join(name), bytes).map(drop))
 }

@@ -4,6 +4,7 @@ mod calibrate;
 mod demo;
 mod files;
 mod service;
+mod setup;
 
 use std::ffi::OsStr;
 use std::path::Path;

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{command, edit, folder, refusal, report};
 
-struct Process(Child);
+pub struct Process(Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -19,20 +19,28 @@ impl Drop for Process {
     }
 }
 
-fn client(dir: &Path, arguments: &[&str]) -> Command {
+pub fn client(dir: &Path, arguments: &[&str]) -> Command {
     let mut command = command(arguments);
     command.env("RGBS_SOCKET", dir.join("control.sock")).current_dir(dir);
     command
 }
 
-fn simulator(dir: &Path) -> (Process, Value) {
+pub fn simulator(dir: &Path) -> (Process, Value) {
     let mut process = Process(client(dir, &["sim", "--dir", "."]).stdout(Stdio::piped()).spawn().unwrap());
     let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     (process, serde_json::from_str(&line).unwrap())
 }
 
+/// Once it is observing, with its task loaded.
+pub fn daemon(dir: &Path) -> Process {
+    let arguments = ["daemon", "--rig", "rig.toml", "--without-real-time"];
+    let daemon = Process(client(dir, &arguments).stderr(Stdio::null()).spawn().unwrap());
+    eventually(|| client(dir, &["status"]).output().unwrap().stdout.starts_with(b"observing, task "));
+    daemon
+}
+
 #[track_caller]
-fn eventually(mut done: impl FnMut() -> bool) {
+pub fn eventually(mut done: impl FnMut() -> bool) {
     let began = Instant::now();
     while !done() {
         assert!(began.elapsed() < Duration::from_secs(60));
@@ -46,10 +54,7 @@ fn a_daemon_drives_a_simulator_from_connecting_to_lifting_the_cube() {
     let (dir, (_simulator, ready)) = (dir.path(), simulator(dir.path()));
     assert_eq!(ready["cameras"], serde_json::json!(["left", "right"]));
     assert!(refusal(&mut client(dir, &["status"])).contains("no answer from the daemon"));
-    let _daemon = Process(
-        client(dir, &["daemon", "--rig", "rig.toml", "--without-real-time"]).stderr(Stdio::null()).spawn().unwrap(),
-    );
-    eventually(|| client(dir, &["status"]).output().unwrap().stdout.starts_with(b"observing, task pick-and-place"));
+    let _daemon = daemon(dir);
     assert!(refusal(&mut client(dir, &["start"])).contains("rgbs enable"));
     for (order, state) in [("enable", "ready"), ("home", "ready"), ("start --seed 0", "running")] {
         assert_eq!(report(client(dir, &[]).args(order.split(' ')))["state"], state);

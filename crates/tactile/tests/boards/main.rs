@@ -1,6 +1,7 @@
 mod config;
 mod decoder;
 mod driver;
+mod guess;
 
 use rgbs_tactile::Config;
 use serde_json::{Value, json};
