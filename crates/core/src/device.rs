@@ -58,6 +58,8 @@ pub struct Report {
     pub good_frames: u64,
     /// Corrupt, malformed or unanswered.
     pub bad_frames: u64,
+    /// Of its hottest motor.
+    pub celsius: Option<i32>,
 }
 
 /// Reads a device's condition from any thread.

@@ -9,7 +9,7 @@ use rgbs_serial::Settings;
 
 use crate::bus::{Bus, Window};
 use crate::health::{self, Taper};
-use crate::table::{FIRMWARE, GOAL_CURRENT, GOAL_POSITION, HARDWARE_ERROR, Table, ticks};
+use crate::table::{FIRMWARE, GOAL_CURRENT, GOAL_POSITION, HARDWARE_ERROR, TEMPERATURE, Table, ticks};
 use crate::{Config, ConfigError, codec, enable};
 
 const STATUS_PERIOD: Duration = Duration::from_millis(100);
@@ -257,7 +257,11 @@ impl Driver {
             let is_enabled = matches!(self.stage, Stage::Enabled { .. });
             warnings.extend(health::warnings(&self.bus.tables, &self.config, is_enabled));
         }
-        self.port.monitor.update(|report| self.bus.tally.fill(report, warnings));
+        let hottest = self.bus.tables.iter().map(|table| table.get(TEMPERATURE)).max().filter(|_| self.is_online());
+        self.port.monitor.update(|report| {
+            self.bus.tally.fill(report, warnings);
+            report.celsius = hottest;
+        });
     }
 }
 

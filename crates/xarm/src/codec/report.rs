@@ -109,6 +109,8 @@ pub struct StatusReport {
     pub payload: [f32; 4],
     pub sensitivity: u8,
     pub servo_codes: [u8; ARM],
+    /// Of the hottest joint. The shortest reports have none.
+    pub celsius: Option<i8>,
     /// The controller only pretends to move.
     pub is_simulated: bool,
 }
@@ -128,6 +130,9 @@ impl Frame for StatusReport {
             payload: floats(frame, status_at::PAYLOAD)?,
             sensitivity: Some(frame[status_at::SENSITIVITY]).filter(|&level| level <= 5)?,
             servo_codes: std::array::from_fn(|j| servos[j][1]),
+            celsius: frame
+                .get(status_at::TEMPERATURES..status_at::TEMPERATURES + ARM)
+                .and_then(|joints| joints.iter().map(|byte| byte.cast_signed()).max()),
             is_simulated: frame.get(status_at::SIMULATED).is_some_and(|&flag| flag != 0),
         })
     }

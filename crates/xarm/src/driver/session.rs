@@ -382,6 +382,7 @@ impl Session {
             ),
             fault: cause.map(XarmError::to_string),
             warnings: notes.into_iter().flatten().chain(servos).collect(),
+            celsius: self.sensing.status.and_then(|status| status.celsius).map(i32::from),
             ..Report::default()
         }
     }

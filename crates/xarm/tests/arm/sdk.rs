@@ -99,7 +99,7 @@ fn reports_mean_what_they_mean_to_the_sdk() {
         assert_eq!(json!([microseconds, condition.state, condition.mode, measured]), read);
     }
     for name in ["status", "shortest_status"] {
-        let (StatusReport { condition, payload, sensitivity, servo_codes, is_simulated }, read) = decoded(name);
+        let (StatusReport { condition, payload, sensitivity, servo_codes, is_simulated, .. }, read) = decoded(name);
         assert_eq!(json!([condition.state, condition.mode, payload, sensitivity, servo_codes, is_simulated]), read);
     }
 }
