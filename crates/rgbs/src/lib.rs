@@ -9,3 +9,5 @@ pub mod devices;
 pub mod rig_policy;
 pub mod simulator;
 pub mod socket;
+pub mod view;
+pub mod vitals;

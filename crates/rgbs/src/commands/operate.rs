@@ -135,6 +135,7 @@ fn page(report: &StatusReport) -> String {
         .as_ref()
         .map_or(String::new(), |cause| format!("{}, {:.1} s ago\n", cause.what, cause.seconds_ago));
     text += &problems(report);
+    text += &report.view.as_ref().map_or(String::new(), |url| format!("live page: {url}\n"));
     text += "\ndevice             phase       age ms   rate Hz   bad frames\n";
     for device in &report.devices {
         let (phase, age) =

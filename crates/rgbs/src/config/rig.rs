@@ -33,6 +33,8 @@ struct RigFile {
     #[serde(default)]
     board: Vec<Spanned<rgbs_tactile::Config>>,
     camera: Vec<Spanned<CameraEntry>>,
+    #[serde(default)]
+    view: crate::view::Settings,
 }
 
 #[derive(Deserialize)]
@@ -83,6 +85,7 @@ pub struct Rig {
     pub nodes: Nodes,
     pub limits: Limits,
     pub cameras: Vec<Camera>,
+    pub view: crate::view::Settings,
     /// Commands that only compute need none.
     wiring: Option<Wiring>,
     nodes_are_examples: bool,
@@ -118,6 +121,7 @@ impl Rig {
             nodes_are_examples: example,
             mount_is_measured: rig.mount.is_some_and(|mount| !mount.get_ref().example),
             task: rig.task,
+            view: rig.view,
             calibration: [nodes_file, cameras_file].into_iter().chain(urdfs).collect(),
             file,
         })

@@ -7,6 +7,7 @@ mod report;
 mod service;
 mod switching;
 pub mod tasks;
+mod viewing;
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -61,6 +62,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     let (log, entries) = chronicle::channel();
     let service = Arc::new(Service::new(rig, (operator, clock), connected.senses, memory, real_time, notices, log));
     service::lock(&service.books).interrupted = interrupted;
+    viewing::start(&service);
     let (ending, ended) = mpsc::channel();
     spawn_with(&service, move |service| chronicle::keep(service, &entries));
     spawn_with(&service, move |service| answer_signals(signals, service, &ending));

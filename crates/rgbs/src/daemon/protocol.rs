@@ -53,6 +53,8 @@ pub struct StatusReport {
     pub pilot: Pilot,
     pub holding: bool,
     pub real_time: bool,
+    /// The live page's URL.
+    pub view: Option<String>,
     /// What first caused the latest pause or fault.
     pub cause: Option<Cause>,
     pub warnings: Vec<String>,

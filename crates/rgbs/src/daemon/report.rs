@@ -1,26 +1,13 @@
 //! From the control stage's figures and the devices' reports to words.
 
-use std::time::Duration;
-
-use rgbs_core::device::Monitor;
-use rgbs_core::{Manifest, Time};
+use rgbs_core::Manifest;
 use rgbs_pipeline::{Event, State, Status, Timings};
-use rgbs_safety::{Fault, Source};
 
-use super::protocol::{Cause, DeviceReport, StatusReport};
+use super::protocol::{Cause, StatusReport};
 use super::service::{Service, lock};
 use crate::config::Rig;
 use crate::devices::Senses;
-
-const RATE_WINDOW: Duration = Duration::from_secs(1);
-
-struct Named {
-    source: Source,
-    name: String,
-    monitor: Monitor,
-    counted: u64,
-    rate_hz: f64,
-}
+use crate::vitals::Vitals;
 
 /// What the daemon keeps track of, off the control thread.
 pub(super) struct Books {
@@ -34,27 +21,15 @@ pub(super) struct Books {
     pub interrupted: Option<String>,
     /// The policy's own error.
     pub failure: Option<String>,
-    /// What the device said of the fault that began at this time. A device forgets it when it recovers.
-    evidence: Option<(Time, String)>,
-    notices: Vec<String>,
+    pub notices: Vec<String>,
     node_names: Vec<String>,
-    devices: Vec<Named>,
-    counted_at: Time,
+    vitals: Vitals,
     timings: Timings,
     repeated: u64,
 }
 
 impl Books {
     pub fn new(rig: &Rig, senses: &Senses, notices: Vec<String>) -> Self {
-        let named = |(source, monitor): &(Source, Monitor)| {
-            let name = match *source {
-                Source::Arm => "arm".into(),
-                Source::Hand => "hand".into(),
-                Source::Board(_) => source.to_string(),
-                Source::Camera(index) => format!("{source} ({})", rig.cameras[index].calibration.name),
-            };
-            Named { source: *source, name, monitor: monitor.clone(), counted: 0, rate_hz: 0.0 }
-        };
         Self {
             task: None,
             manifest: None,
@@ -64,24 +39,11 @@ impl Books {
             rig_changed: false,
             interrupted: None,
             failure: None,
-            evidence: None,
             notices,
             node_names: rig.nodes.0.iter().map(|node| node.name.clone()).collect(),
-            devices: senses.monitors.iter().map(named).collect(),
-            counted_at: Time(0),
+            vitals: Vitals::new(rig, &senses.monitors),
             timings: Timings::default(),
             repeated: 0,
-        }
-    }
-
-    fn count_rates(&mut self, now: Time) {
-        let span = now - self.counted_at;
-        if span >= RATE_WINDOW {
-            self.counted_at = now;
-            for device in &mut self.devices {
-                let before = std::mem::replace(&mut device.counted, device.monitor.samples());
-                device.rate_hz = (device.counted - before) as f64 / span.as_secs_f64();
-            }
         }
     }
 }
@@ -107,39 +69,19 @@ impl Service {
                 Event::Tick(_) | Event::Chunk { .. } => {}
             }
         }
-        books.count_rates(status.time);
+        books.vitals.count_rates(status.time);
         status
     }
 
     pub fn cause(&self, status: &Status) -> Option<Cause> {
-        let (cause, mut books) = (status.cause?, lock(&self.books));
-        let device = books.devices.iter().find(|device| Some(device.source) == cause.value.device());
-        let said = if cause.value == Fault::PolicyFailed {
-            books.failure.clone()
-        } else {
-            device.and_then(|device| device.monitor.report().fault)
-        };
-        books.evidence.take_if(|(time, _)| *time != cause.time);
-        books.evidence = books.evidence.take().or(said.map(|said| (cause.time, said)));
-        Some(Cause {
-            what: cause.value.to_string(),
-            seconds_ago: (status.time - cause.time).as_secs_f64(),
-            evidence: books.evidence.as_ref().map(|(_, said)| said.clone()),
-            remedy: cause.value.remedy().into(),
-        })
+        let books = &mut *lock(&self.books);
+        books.vitals.cause(status, books.failure.clone())
     }
 
     pub fn report(&self) -> StatusReport {
         let status = self.keep_books();
         let (cause, books) = (self.cause(&status), lock(&self.books));
-        let device = |Named { name, monitor, rate_hz, .. }: &Named| DeviceReport {
-            name: name.clone(),
-            phase: monitor.phase(),
-            age_ms: monitor.newest().map(|newest| (status.time - newest).as_secs_f64() * 1e3),
-            rate_hz: *rate_hz,
-            report: monitor.report(),
-        };
-        let devices: Vec<_> = books.devices.iter().map(device).collect();
+        let devices = books.vitals.devices(status.time);
 
         let mut warnings = books.notices.clone();
         warnings.extend(books.interrupted.iter().chain(&books.task_error).cloned());
@@ -171,6 +113,7 @@ impl Service {
             pilot: status.pilot,
             holding: status.holding,
             real_time: self.real_time,
+            view: self.view.get().map(|view| view.url().into()),
             cause,
             warnings,
             joints: status.measured,

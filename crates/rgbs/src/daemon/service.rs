@@ -1,7 +1,7 @@
 //! Carries out the control socket's requests.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
 use std::time::{Duration, Instant, SystemTime};
 
 use miette::{Result, WrapErr, bail, miette};
@@ -44,6 +44,8 @@ pub(super) struct Service {
     pub real_time: bool,
     pub tasks_folder: std::path::PathBuf,
     pub log: Log,
+    /// Set at the start, unless there is no live page.
+    pub view: OnceLock<Arc<rgbs_view::View>>,
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -75,6 +77,7 @@ impl Service {
             memory,
             real_time,
             log,
+            view: OnceLock::new(),
         }
     }
 

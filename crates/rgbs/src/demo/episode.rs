@@ -10,6 +10,8 @@ use rgbs_record::EpisodeWriter;
 use rgbs_sim::Score;
 use serde::Serialize;
 
+use crate::view::Spectator;
+
 const CONNECT_LIMIT: Duration = Duration::from_secs(20);
 
 #[derive(Default, Serialize)]
@@ -46,12 +48,20 @@ pub struct Episode {
     started: Option<Time>,
     stopping: bool,
     outcome: Outcome,
+    pub spectator: Option<Spectator>,
 }
 
 impl Episode {
     pub fn new(seed: u64, rules: Rules, mut operator: Operator, recorder: Option<EpisodeWriter>) -> Self {
         operator.order(Order::Adopt(rules));
-        Self { operator, recorder, started: None, stopping: false, outcome: Outcome { seed, ..Outcome::default() } }
+        Self {
+            operator,
+            recorder,
+            started: None,
+            stopping: false,
+            outcome: Outcome { seed, ..Outcome::default() },
+            spectator: None,
+        }
     }
 
     /// Whether the episode is over and the robot at rest. The clock must have started at zero.
@@ -59,6 +69,9 @@ impl Episode {
         let status = self.operator.status();
         self.take_events()?;
         self.operator.collect_timings(timings);
+        if let Some(spectator) = &mut self.spectator {
+            spectator.step(&mut self.operator, timings);
+        }
         self.outcome.pauses = status.counts.pauses;
         if let Some(cause) = status.cause.filter(|_| status.state == State::Faulted) {
             self.outcome.fault.get_or_insert_with(|| cause.value.to_string());

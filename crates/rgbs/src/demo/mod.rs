@@ -4,15 +4,19 @@ mod episode;
 mod expert;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
+use rgbs_core::device::Monitor;
 use rgbs_core::{Clock, ImageSettings, JOINT_NAMES, Manifest, SaliencySettings};
 use rgbs_pipeline::{Operator, Pipeline, Planner, Timings};
 use rgbs_policy::{Checkpoint, Options};
 use rgbs_record::{EpisodeWriter, Header};
+use rgbs_safety::Source;
 use rgbs_serial::Cue;
 use rgbs_sim::Scene;
+use rgbs_view::View;
 use serde_json::json;
 
 pub use episode::Outcome;
@@ -24,6 +28,7 @@ use crate::config::{Rig, Task};
 use crate::devices::{Drivers, WIDE_SLACK};
 use crate::rig_policy::RigPolicy;
 use crate::simulator::{CameraCue, Simulator};
+use crate::view::{self, Spectator};
 use episode::Episode;
 
 /// Small enough to train on in an hour without a GPU.
@@ -52,6 +57,9 @@ pub struct Settings {
     /// Save each episode in this folder
     #[arg(long, value_name = "DIR")]
     pub record: Option<PathBuf>,
+    /// Serve the live page at this address, such as 127.0.0.1:7420
+    #[arg(long, value_name = "ADDR")]
+    pub view: Option<view::Address>,
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {
@@ -65,6 +73,7 @@ pub struct Demo<'a> {
     /// The scripted demonstrator has none.
     checkpoint: Option<Checkpoint>,
     truth: Truth,
+    view: Option<Arc<View>>,
     pub timings: Timings,
 }
 
@@ -76,7 +85,8 @@ impl<'a> Demo<'a> {
             || settings.policy.as_deref().map_or_else(|| Checkpoint::from_files(builtin::POLICY), Checkpoint::open);
         let checkpoint =
             (!settings.expert).then(open).transpose().into_diagnostic().wrap_err("cannot use the policy")?;
-        Ok(Self { settings, rig, task, checkpoint, truth: Truth::default(), timings: Timings::default() })
+        let view = settings.view.map(view::serve).transpose()?;
+        Ok(Self { view, settings, rig, task, checkpoint, truth: Truth::default(), timings: Timings::default() })
     }
 
     /// Each episode has a world, devices and a pipeline of its own, so it depends on nothing but its seed.
@@ -93,7 +103,7 @@ impl<'a> Demo<'a> {
             self.line_cues(seed).into_iter().for_each(|cue| board.cue(cue));
         }
         bench.cameras.iter_mut().filter(|_| self.settings.blind).for_each(|camera| camera.cue(CameraCue::Dark));
-        let mut episode = self.begin(scene.seed, operator, planner)?;
+        let mut episode = self.begin(scene.seed, operator, planner, &view::monitors(&bench))?;
         while !episode.step(bench.now, &bench.world.score(), &mut self.timings)? {
             self.truth.set(bench.world.cube());
             bench.step();
@@ -116,7 +126,7 @@ impl<'a> Demo<'a> {
         let connected = drivers.spawn(rig, &mut devices, &clock)?;
         let (pipeline, operator) = Pipeline::new(devices, &rig.robot(WIDE_SLACK));
         let threads = pipeline.spawn(&clock);
-        let mut episode = self.begin(scene.seed, operator, planner)?;
+        let mut episode = self.begin(scene.seed, operator, planner, &connected.senses.monitors)?;
         while !episode.step(clock.now(), &handle.score()?, &mut self.timings)? {
             self.truth.set(handle.snapshot()?.cube);
             std::thread::sleep(POLL);
@@ -148,7 +158,10 @@ impl<'a> Demo<'a> {
         seed: u64,
         mut operator: Operator,
         (manifest, planner): (Manifest, Box<dyn Planner>),
+        monitors: &[(Source, Monitor)],
     ) -> Result<Episode> {
+        let watch = |view| Spectator::new(view, &self.rig, monitors, &manifest, &self.settings.task, seed);
+        let spectator = self.view.as_ref().map(watch);
         operator.load(self.rig.mind(&manifest, planner)?);
         let files = [&self.rig.file, &self.task.file].into_iter().chain(&self.rig.calibration);
         // A recording holds the joints in the rig's order, whatever the policy's is.
@@ -161,7 +174,9 @@ impl<'a> Demo<'a> {
             files: files.map(|file| (file.path.display().to_string(), file.text.clone())).collect(),
         };
         let recorder = self.settings.record.as_ref().map(|dir| EpisodeWriter::create(dir, &header));
-        Ok(Episode::new(seed, self.task.rules, operator, recorder.transpose().into_diagnostic()?))
+        let mut episode = Episode::new(seed, self.task.rules, operator, recorder.transpose().into_diagnostic()?);
+        episode.spectator = spectator;
+        Ok(episode)
     }
 }
 
