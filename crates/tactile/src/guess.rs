@@ -20,11 +20,18 @@ type Heard = [Stamped<Vec<u8>>];
 /// A framing by which the driver's own decoder reads nine frames in ten.
 pub fn guess(heard: &Heard) -> Option<Framing> {
     let bytes: Vec<u8> = heard.iter().flat_map(|read| read.value.clone()).collect();
-    let is_text = bytes.iter().filter(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()).count() * 100
-        >= bytes.len() * 99;
-    let framing = if is_text { text(heard, &String::from_utf8_lossy(&bytes)) } else { binary(heard, &bytes) }?;
-    let (frames, bad) = decode(&framing, heard)?;
-    (frames.len() >= FEWEST_FRAMES && frames.len() >= 9 * bad.saturating_sub(2)).then_some(framing)
+    let fits = |framing: &Framing| {
+        let decoded = decode(framing, heard);
+        decoded.is_some_and(|(frames, bad)| frames.len() >= FEWEST_FRAMES.max(9 * bad.saturating_sub(2)))
+    };
+    let letters = String::from_utf8_lossy(&bytes);
+    // A banner that repeats would pass for binary frames.
+    let is_odd =
+        |letter: char| letter == char::REPLACEMENT_CHARACTER || (letter.is_control() && !letter.is_whitespace());
+    let may_be_binary = letters.matches(is_odd).count() >= FEWEST_FRAMES;
+    text(heard, &letters)
+        .filter(fits)
+        .or_else(|| binary(heard, &bytes).filter(|framing| may_be_binary && fits(framing)))
 }
 
 /// The good frames, and the number of bad ones.
@@ -91,7 +98,7 @@ fn binary(heard: &Heard, bytes: &[u8]) -> Option<Framing> {
     let column = |at: usize| bytes[at..].iter().step_by(size);
     let constant = |at: usize| column(at).all(|byte| *byte == bytes[at]).then_some(bytes[at]);
     // A resting channel's high byte is constant too, but a header's bytes are rare elsewhere in the frame.
-    let rarity = |at: usize| bytes[..size].iter().filter(|byte| **byte == bytes[at]).count();
+    let rarity = |at: usize| (0..size).filter(|&other| bytes[other] == bytes[at] && constant(other).is_some()).count();
     let after_pause = commonest(bursts(heard).filter_map(|burst| burst.first().copied()));
     let is_pair = |at: usize| constant(at + 1).is_some() && rarity(at + 1) <= 2;
     let starts = (0..size).filter(|&at| constant(at).is_some());

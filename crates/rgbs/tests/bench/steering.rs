@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use rgbs_core::{ARM, Joints, Pilot};
+use rgbs_core::{ARM, Joints, Pilot, join, split};
 use rgbs_pipeline::{Event, Order, Refusal, Sensed, State, Steer};
 
-use crate::station::{START, Station, furthest, ms};
+use crate::station::{START, Station, furthest, ms, ramp};
 
 impl Station {
     fn armed() -> Self {
@@ -103,8 +103,7 @@ fn lost_input_brakes_within_204_ms_and_the_clutch_must_be_closed_again() {
 
 #[test]
 fn a_target_under_the_table_slides_the_hand_along_it() {
-    let mut station = Station::with(crate::station::small_rig(), &rgbs_sim::Scene::new(0)).enabled();
-    station.order(Order::Arm).unwrap();
+    let mut station = Station::armed();
     let (model, mut target) = (station.rig.model.clone(), station.moved(0, 0.55));
     station.steer(1, target, ms(1500));
     let mut palm = model.forward(&target).base_from(&model.palm);
@@ -128,8 +127,12 @@ fn a_takeover_keeps_the_grip_and_only_handing_back_resumes_the_policy() {
     station.run(ms(1000));
     station.holds_the_cube();
     assert_eq!(station.status().pilot, Pilot::Waiting);
+    // The demonstrator goes on from its own last target, where a policy goes on from what it sees.
+    let goals = station.status().commanded;
+    station.script(move |seen, _| Ok(ramp(&join(&split(&seen.joints).0, &split(&goals).1), 0, 0.2)));
     station.order(Order::HandBack).unwrap();
-    station.succeeds();
+    station.until(ms(1500), |station| station.joints()[0] > goals[0] + 0.1);
+    assert!(station.bench.world.cube().translation.z > 0.06);
     assert_eq!(station.status().pilot, Pilot::Policy);
     station.never_jumped();
     let indices: Vec<_> = station.observations().iter().map(|observation| observation.index).collect();
