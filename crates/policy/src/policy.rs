@@ -17,7 +17,8 @@ use crate::{Checkpoint, Frame, PolicyError, Result, Sampler, Shape};
 
 const MAX_THREADS: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Options {
     /// `None` takes the checkpoint's own.
     pub sampler: Option<Sampler>,
