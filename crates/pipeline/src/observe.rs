@@ -11,7 +11,7 @@ use crate::history::History;
 use crate::listen::{Listener, Listeners};
 use crate::sensors::Sample;
 use crate::timing::Timer;
-use crate::{Delays, Mind, Planner, Robot, Sensed, Stage, Views};
+use crate::{Delays, Mind, Occluder, Planner, Robot, Sensed, Stage, Views};
 
 /// Joints or touch from further away than this would put the blobs in the wrong place.
 const MAX_SKEW: Duration = Duration::from_millis(60);
@@ -33,6 +33,7 @@ pub(crate) enum Observed {
 pub(crate) enum Change {
     Mind(Mind),
     Views(Views),
+    Occluder(Box<Occluder>),
     Listener(Listener),
 }
 
@@ -78,6 +79,7 @@ struct Grid {
 pub struct Observe {
     inputs: Inputs,
     views: Views,
+    occluder: Option<Box<Occluder>>,
     period: Duration,
     past: Past,
     grid: Option<Grid>,
@@ -100,6 +102,7 @@ impl Observe {
         Self {
             inputs,
             views: Vec::new(),
+            occluder: None,
             period: Duration::MAX,
             past,
             grid: None,
@@ -127,7 +130,10 @@ impl Observe {
         let index = last.as_ref().map_or(0, |last| last.index + 1);
         let made = if now - time < self.period { self.observe(index, time) } else { Ok(None) };
         let result = match (made, last) {
-            (Ok(Some(observation)), _) => Ok(Arc::new(observation)),
+            (Ok(Some(mut observation)), _) => {
+                self.occluder.iter_mut().for_each(|occluder| occluder.apply(&mut observation));
+                Ok(Arc::new(observation))
+            }
             (Ok(None), Some(last)) => Ok(Arc::new(Observation { index, time, repeated: true, ..(*last).clone() })),
             (Ok(None), None) => return false,
             (Err(failure), _) => Err(failure),
@@ -146,9 +152,10 @@ impl Observe {
         {
             match change {
                 Change::Views(views) => self.views = views,
+                Change::Occluder(occluder) => self.occluder = Some(occluder),
                 Change::Listener(listener) => self.listeners.0.push(listener),
                 Change::Mind(Mind { planner, period, views }) => {
-                    (self.views, self.period, self.grid) = (views, period, None);
+                    (self.views, self.period, self.grid, self.occluder) = (views, period, None, None);
                     let _ = self.out.push(Observed::Planner(planner, period));
                 }
             }

@@ -9,7 +9,7 @@ use rgbs_core::{Chunk, Observation, Tick, Time};
 
 use crate::observe::Change;
 use crate::timing::Timer;
-use crate::{Mind, Order, Refusal, Sensed, Stage, Status, Steering, Timings, Views};
+use crate::{Mind, Occluder, Order, Refusal, Sensed, Stage, Status, Steering, Timings, Views};
 
 const ORDERS: usize = 64;
 
@@ -130,6 +130,11 @@ impl Operator {
     /// Gives the loaded policy a better calibration, between runs.
     pub fn realign(&mut self, views: Views) {
         let _ = self.minds.send(Change::Views(views));
+    }
+
+    /// Acts on every observation from now until the next [`Self::load`].
+    pub fn occlude(&mut self, occluder: Occluder) {
+        let _ = self.minds.send(Change::Occluder(Box::new(occluder)));
     }
 
     pub fn status(&mut self) -> Status {
