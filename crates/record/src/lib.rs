@@ -1,17 +1,28 @@
 //! Recordings and their export as LeRobot datasets. `docs/recordings.md` describes both formats.
 
+mod action;
+mod digest;
+mod encoder;
 mod export;
+mod faults;
 mod folder;
 mod messages;
 mod reader;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rgbs_core::{JOINTS, Manifest};
+use rgbs_core::{JOINTS, Manifest, Observation, Tick};
 
-pub use export::{ExportOptions, ExportSummary, Skipped, export};
-pub use folder::episodes;
+pub use action::action_at;
+pub use digest::sha256;
+pub use encoder::Encoder;
+pub use export::{ExportOptions, ExportSummary, Painter, Redraw, Skipped, export, manifest_difference};
+pub use faults::save_fault;
+pub use folder::{Draft, episodes, recordings, restore, set_aside};
+pub use messages::{Touch, WallClock};
 pub use reader::{Episode, RecordedChunk};
 pub use writer::EpisodeWriter;
 
@@ -24,10 +35,22 @@ pub struct Header {
     pub manifest: Manifest,
     pub task: String,
     pub seed: u64,
-    /// What moved the robot: `"scripted"` or `"policy"`.
+    /// What moved the robot: `"teleoperation"`, `"policy"` or `"scripted"`. The seconds before a fault have `"fault"`.
     pub source: String,
     /// The name and text of the rig, calibration and task files in force.
     pub files: Vec<(String, String)>,
+    /// Every other key of the metadata.
+    pub notes: BTreeMap<String, String>,
+}
+
+/// Something that happened.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Tick(Box<Tick>),
+    Observation(Arc<Observation>),
+    Chunk(Arc<RecordedChunk>),
+    Touch(Box<Touch>),
+    WallClock(WallClock),
 }
 
 /// What is known when it ends.
@@ -44,12 +67,16 @@ pub enum RecordError {
     Io { path: PathBuf, cause: std::io::Error },
     #[error("cannot write {path}: {cause}")]
     Write { path: PathBuf, cause: String },
+    #[error("cannot record: {0}")]
+    Encode(String),
     #[error("{path} is damaged or is not an rgbs recording: {cause}")]
     Damaged { path: PathBuf, cause: String },
     #[error("{path} has recording format {found}, expected {FORMAT}; open it with a later rgbs")]
     Format { path: PathBuf, found: String },
     #[error("{other} has `{key}` = {found}, but {first} has {expected}; move one kind to a folder of its own")]
     Manifests { first: PathBuf, other: PathBuf, key: String, found: String, expected: String },
+    #[error("cannot redraw the blobs of {path}: {cause}")]
+    Redraw { path: PathBuf, cause: String },
     #[error("{dir} holds no episode to export: {cause}")]
     NothingToExport { dir: PathBuf, cause: String },
     #[error("{0} already exists; remove it or name a new folder for the dataset")]
@@ -66,6 +93,18 @@ impl RecordError {
 
     fn write(path: &Path) -> impl FnOnce(Cause) -> Self {
         move |cause| Self::Write { path: path.into(), cause: explain(&cause) }
+    }
+
+    fn encode(cause: Cause) -> Self {
+        Self::Encode(explain(&cause))
+    }
+
+    /// Names the file that an encoder was writing to.
+    fn in_file(self, path: &Path) -> Self {
+        match self {
+            Self::Encode(cause) => Self::Write { path: path.into(), cause },
+            other => other,
+        }
     }
 
     fn damaged(path: &Path) -> impl FnOnce(Cause) -> Self {

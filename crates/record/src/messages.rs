@@ -5,7 +5,7 @@
 
 use std::io::Cursor;
 
-use rgbs_core::{Forces, Image, ImageSettings, Joints, NODES, Time};
+use rgbs_core::{Forces, Image, ImageSettings, JOINT_NAMES, Joints, NODES, Time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_big_array::BigArray;
@@ -17,6 +17,10 @@ pub const OUTCOME_METADATA: &str = "rgbs.outcome";
 pub const OBSERVATION_TOPIC: &str = "/observation";
 pub const TICK_TOPIC: &str = "/tick";
 pub const CHUNK_TOPIC: &str = "/chunk";
+pub const PILOT_TOPIC: &str = "/pilot";
+pub const TOUCH_TOPIC: &str = "/touch";
+pub const WALL_CLOCK_TOPIC: &str = "/wall_clock";
+pub const JOINT_STATE_TOPIC: &str = "/joint_states";
 
 pub fn image_topic(camera: &str) -> String {
     format!("/camera/{camera}/compressed")
@@ -90,11 +94,97 @@ impl Message for Chunk {
     const SCHEMA: &str = include_str!("schemas/Chunk.msg");
 }
 
+/// Holds for the ticks that follow it in the file.
 #[derive(Serialize, Deserialize)]
-pub struct CompressedImage {
+pub struct Pilot {
+    time: Time,
+    pilot: String,
+}
+
+impl Message for Pilot {
+    const NAME: &str = "rgbs_msgs/msg/Pilot";
+    const SCHEMA: &str = include_str!("schemas/Pilot.msg");
+}
+
+impl Pilot {
+    pub fn new(time: Time, pilot: rgbs_core::Pilot) -> Result<Self, Cause> {
+        Ok(Self { time, pilot: serde_json::from_value(serde_json::to_value(pilot)?)? })
+    }
+
+    /// One that a later release has added counts as nobody, so its ticks give no actions.
+    pub fn get(self) -> rgbs_core::Pilot {
+        serde_json::from_value(self.pilot.into()).unwrap_or_default()
+    }
+}
+
+/// One sample of one tactile board.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Touch {
+    pub time: Time,
+    /// Its place in the rig file.
+    pub board: u32,
+    /// Zero on the nodes of other boards.
+    #[serde(with = "BigArray")]
+    pub forces: Forces,
+}
+
+impl Message for Touch {
+    const NAME: &str = "rgbs_msgs/msg/Touch";
+    const SCHEMA: &str = include_str!("schemas/Touch.msg");
+}
+
+/// One moment on the rig's clock and on the calendar.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WallClock {
+    pub time: Time,
+    pub unix_ns: u64,
+}
+
+impl Message for WallClock {
+    const NAME: &str = "rgbs_msgs/msg/WallClock";
+    const SCHEMA: &str = include_str!("schemas/WallClock.msg");
+}
+
+/// ROS's `std_msgs/Header`.
+#[derive(Serialize, Deserialize)]
+struct Stamp {
     sec: i32,
     nanosec: u32,
     frame_id: String,
+}
+
+impl Stamp {
+    fn new(time: Time, frame: &str) -> Result<Self, Cause> {
+        let time = time - Time(0);
+        Ok(Self { sec: time.as_secs().try_into()?, nanosec: time.subsec_nanos(), frame_id: frame.into() })
+    }
+}
+
+/// Only for viewers, which know this schema and none of ours.
+#[derive(Serialize, Deserialize)]
+pub struct JointState {
+    header: Stamp,
+    name: Vec<String>,
+    position: Vec<f64>,
+    velocity: Vec<f64>,
+    effort: Vec<f64>,
+}
+
+impl Message for JointState {
+    const NAME: &str = "sensor_msgs/msg/JointState";
+    const SCHEMA: &str = include_str!("schemas/JointState.msg");
+}
+
+impl JointState {
+    pub fn new(time: Time, joints: &Joints) -> Result<Self, Cause> {
+        let (header, name) = (Stamp::new(time, "")?, JOINT_NAMES.map(String::from).into());
+        Ok(Self { header, name, position: joints.into(), velocity: Vec::new(), effort: Vec::new() })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CompressedImage {
+    header: Stamp,
     format: String,
     #[serde(with = "serde_bytes")]
     pub data: Vec<u8>,
@@ -114,9 +204,7 @@ impl CompressedImage {
         let mut writer = encoder.write_header()?;
         writer.write_image_data(&image.rgb)?;
         writer.finish()?;
-        let stamp = exposed - Time(0);
-        let (sec, nanosec) = (stamp.as_secs().try_into()?, stamp.subsec_nanos());
-        Ok(Self { sec, nanosec, frame_id: camera.into(), format: "png".into(), data })
+        Ok(Self { header: Stamp::new(exposed, camera)?, format: "png".into(), data })
     }
 }
 

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use mcap::records::{Metadata, Record};
 use mcap::sans_io::{LinearReadEvent, LinearReader, LinearReaderOptions};
-use rgbs_core::{Blob, Chunk, Manifest, Observation, Tick, Time, View};
+use rgbs_core::{Blob, Chunk, Manifest, Observation, Pilot, Tick, Time, View};
 
-use crate::messages::{self, CompressedImage, Message};
+use crate::messages::{self, CompressedImage, Message, Touch, WallClock};
 use crate::{Cause, FORMAT, Header, Outcome, RecordError, check_manifest, folder};
 
 /// A recording in memory. Each list is in the order written.
@@ -21,13 +21,17 @@ pub struct Episode {
     pub observations: Vec<Observation>,
     pub ticks: Vec<Tick>,
     pub chunks: Vec<RecordedChunk>,
+    pub touch: Vec<Touch>,
+    pub wall_clock: Vec<WallClock>,
     /// `None` if the episode was never finished.
     pub outcome: Option<Outcome>,
 }
 
 #[derive(Clone, Debug)]
 pub struct RecordedChunk {
+    /// When it reached the scheduler.
     pub arrived: Time,
+    /// Of its noise.
     pub seed: u64,
     pub chunk: Chunk,
 }
@@ -35,7 +39,7 @@ pub struct RecordedChunk {
 impl Episode {
     /// A finished episode is read whole or refused. An unfinished one is read as far as it is intact.
     pub fn read(path: &Path) -> Result<Self, RecordError> {
-        let Stored { header, frames, ticks, chunks, outcome } = Stored::read(path)?;
+        let Stored { header, frames, ticks, chunks, touch, wall_clock, outcome } = Stored::read(path, true)?;
         let observations = frames.into_iter().map(|frame| frame.decode(&header.manifest)).collect::<Result<_, _>>();
         let chunks = chunks.into_iter().map(|stored| RecordedChunk {
             arrived: stored.arrived,
@@ -43,8 +47,32 @@ impl Episode {
             chunk: Chunk::new(stored.run, stored.observed, Duration::from_nanos(stored.period_ns), &stored.rows),
         });
         let observations = observations.map_err(RecordError::damaged(path))?;
-        Ok(Self { header, observations, ticks, chunks: chunks.collect(), outcome })
+        Ok(Self { header, observations, ticks, chunks: chunks.collect(), touch, wall_clock, outcome })
     }
+}
+
+impl Header {
+    /// Reads no further than the first message.
+    pub fn read(path: &Path) -> Result<Self, RecordError> {
+        let (mut header, mut records) = open(path)?;
+        while let Some(Record::Attachment { header: file, data, .. }) =
+            records.next().map_err(RecordError::damaged(path))?
+        {
+            header.files.push((file.name, String::from_utf8_lossy(&data).into()));
+        }
+        Ok(header)
+    }
+}
+
+/// The header as yet without its files, and the records after it.
+fn open(path: &Path) -> Result<(Header, Records), RecordError> {
+    let mut records = Records::open(path).map_err(RecordError::io(path))?;
+    let metadata = records.find_header().map_err(RecordError::damaged(path))?;
+    let format: String = value(&metadata, "format").map_err(RecordError::damaged(path))?;
+    if format != FORMAT.to_string() {
+        return Err(RecordError::Format { path: path.into(), found: format });
+    }
+    Ok((parse_header(metadata).map_err(RecordError::damaged(path))?, records))
 }
 
 /// An observation with its images as they were stored, one PNG for each camera.
@@ -71,20 +99,18 @@ pub(crate) struct Stored {
     pub frames: Vec<Frame>,
     pub ticks: Vec<Tick>,
     pub chunks: Vec<messages::Chunk>,
+    pub touch: Vec<Touch>,
+    pub wall_clock: Vec<WallClock>,
     pub outcome: Option<Outcome>,
 }
 
 impl Stored {
-    pub fn read(path: &Path) -> Result<Self, RecordError> {
-        let mut records = Records::open(path).map_err(RecordError::io(path))?;
-        let metadata = records.find_header().map_err(RecordError::damaged(path))?;
-        let format: String = value(&metadata, "format").map_err(RecordError::damaged(path))?;
-        if format != FORMAT.to_string() {
-            return Err(RecordError::Format { path: path.into(), found: format });
-        }
-        let header = parse_header(&metadata).map_err(RecordError::damaged(path))?;
-        let mut stored = Self { header, frames: Vec::new(), ticks: Vec::new(), chunks: Vec::new(), outcome: None };
-        let whole = stored.fill(&mut records);
+    /// Without `everything` it passes over chunks and touch samples, which a dataset has no use for.
+    pub fn read(path: &Path, everything: bool) -> Result<Self, RecordError> {
+        let (header, mut records) = open(path)?;
+        let (frames, ticks, chunks, touch, wall_clock) = Default::default();
+        let mut stored = Self { header, frames, ticks, chunks, touch, wall_clock, outcome: None };
+        let whole = stored.fill(&mut records, everything);
         if folder::is_unfinished(path) {
             stored.outcome = None;
         } else {
@@ -93,10 +119,12 @@ impl Stored {
         Ok(stored)
     }
 
-    fn fill(&mut self, records: &mut Records) -> Result<(), Cause> {
+    fn fill(&mut self, records: &mut Records, everything: bool) -> Result<(), Cause> {
         let image_topics: Vec<_> = self.header.manifest.cameras.iter().map(|c| messages::image_topic(c)).collect();
         let mut images = vec![None; image_topics.len()];
         let mut topics = HashMap::new();
+        // A recording that names no pilot has ticks only while a policy or a script had the robot.
+        let mut pilot = Pilot::Policy;
         while let Some(record) = records.next()? {
             match record {
                 Record::Channel(channel) => drop(topics.insert(channel.id, channel.topic)),
@@ -110,9 +138,12 @@ impl Stored {
                     match topics.get(&header.channel_id).ok_or("a message has no channel")?.as_str() {
                         messages::TICK_TOPIC => {
                             let messages::Tick { time, requested, sent, measured } = Message::decode(&data)?;
-                            self.ticks.push(Tick { time, pilot: rgbs_core::Pilot::Policy, requested, sent, measured });
+                            self.ticks.push(Tick { time, pilot, requested, sent, measured });
                         }
-                        messages::CHUNK_TOPIC => self.chunks.push(Message::decode(&data)?),
+                        messages::PILOT_TOPIC => pilot = messages::Pilot::decode(&data)?.get(),
+                        messages::CHUNK_TOPIC if everything => self.chunks.push(Message::decode(&data)?),
+                        messages::TOUCH_TOPIC if everything => self.touch.push(Message::decode(&data)?),
+                        messages::WALL_CLOCK_TOPIC => self.wall_clock.push(Message::decode(&data)?),
                         messages::OBSERVATION_TOPIC => {
                             let observation = messages::Observation::decode(&data)?;
                             let pngs: Vec<_> = images.iter_mut().filter_map(Option::take).collect();
@@ -135,11 +166,13 @@ impl Stored {
     }
 }
 
-fn parse_header(metadata: &Metadata) -> Result<Header, Cause> {
-    let manifest = Manifest::from_json(&value::<String>(metadata, "manifest")?)?;
+fn parse_header(metadata: Metadata) -> Result<Header, Cause> {
+    let manifest = Manifest::from_json(&value::<String>(&metadata, "manifest")?)?;
     check_manifest(&manifest)?;
-    let (task, seed, source) = (value(metadata, "task")?, value(metadata, "seed")?, value(metadata, "source")?);
-    Ok(Header { manifest, task, seed, source, files: Vec::new() })
+    let (task, seed, source) = (value(&metadata, "task")?, value(&metadata, "seed")?, value(&metadata, "source")?);
+    let mut notes = metadata.metadata;
+    notes.retain(|key, _| !["format", "manifest", "task", "seed", "source"].contains(&key.as_str()));
+    Ok(Header { manifest, task, seed, source, files: Vec::new(), notes })
 }
 
 fn value<T: FromStr<Err: std::fmt::Display>>(metadata: &Metadata, key: &str) -> Result<T, Cause> {

@@ -1,15 +1,18 @@
 //! Makes a rig's drivers, and gives each its thread.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::thread::JoinHandle;
 
 use miette::{IntoDiagnostic, Result};
+use rgbs_camera::Intrinsics;
 use rgbs_core::Clock;
 use rgbs_core::device::{self, Monitor};
 use rgbs_kinematics::pose_from;
 use rgbs_pipeline::{Devices, raise_priority};
 use rgbs_realsense::Capture;
 use rgbs_safety::Source;
+use serde::{Deserialize, Serialize};
 
 use crate::config::Rig;
 use crate::simulator;
@@ -77,8 +80,16 @@ impl Drivers {
             rgbs_leap::spawn(self.hand, clock.clone(), raise_priority),
         ];
         threads.extend(self.boards.into_iter().map(|board| rgbs_tactile::spawn(board, clock.clone(), raise_priority)));
+        let camera_names = rig.cameras.iter().map(|camera| camera.calibration.name.clone()).collect();
         Ok(Connected {
-            senses: Senses { monitors, baselines, origins, captures: Mutex::new(captures), _feeds: feeds },
+            senses: Senses {
+                monitors,
+                baselines,
+                origins,
+                camera_names,
+                captures: Mutex::new(captures),
+                _feeds: feeds,
+            },
             threads,
         })
     }
@@ -90,11 +101,37 @@ pub struct Connected {
     pub threads: Vec<JoinHandle<()>>,
 }
 
+/// What devices know of themselves. It overrules the rig's files, so a recording holds it too.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reported {
+    /// The factory's xyz and rpy of each joint.
+    arm: Vec<[[f64; 3]; 2]>,
+    cameras: BTreeMap<String, Intrinsics>,
+}
+
+impl Reported {
+    /// Returns whether it changed where a node appears.
+    pub fn apply(&self, rig: &mut Rig) -> Result<bool> {
+        let mut changed = false;
+        for (body, &[xyz, rpy]) in rig.model.bodies.iter_mut().zip(&self.arm) {
+            let pose = pose_from(xyz, rpy);
+            if (pose.to_homogeneous() - body.parent_from_body.to_homogeneous()).amax() > 1e-5 {
+                (body.parent_from_body, changed) = (pose, true);
+            }
+        }
+        for camera in &mut rig.cameras {
+            changed |= self.cameras.get(&camera.calibration.name).map_or(Ok(false), |found| camera.adopt(found))?;
+        }
+        Ok(changed)
+    }
+}
+
 /// What can be asked of running drivers. The cameras stop when this is dropped.
 pub struct Senses {
     pub monitors: Vec<(Source, Monitor)>,
     pub baselines: Vec<rgbs_tactile::Baseline>,
     origins: Arc<OnceLock<rgbs_xarm::Origins>>,
+    camera_names: Vec<String>,
     captures: Mutex<Vec<Capture>>,
     _feeds: Vec<simulator::Feed>,
 }
@@ -102,17 +139,14 @@ pub struct Senses {
 impl Senses {
     /// Brings what the devices know of themselves into `rig`. Returns whether that changed where a node appears.
     pub fn refine(&self, rig: &mut Rig) -> Result<bool> {
-        let mut changed = false;
-        for (body, origin) in rig.model.bodies.iter_mut().zip(self.origins.get().into_iter().flatten()) {
-            let pose = pose_from(origin.xyz, origin.rpy);
-            if (pose.to_homogeneous() - body.parent_from_body.to_homogeneous()).amax() > 1e-5 {
-                (body.parent_from_body, changed) = (pose, true);
-            }
-        }
-        for (camera, capture) in rig.cameras.iter_mut().zip(self.captures().iter()) {
-            changed |= capture.intrinsics().map_or(Ok(false), |found| camera.adopt(&found))?;
-        }
-        Ok(changed)
+        self.reported().apply(rig)
+    }
+
+    pub fn reported(&self) -> Reported {
+        let intrinsics: Vec<_> = self.captures().iter().map(Capture::intrinsics).collect();
+        let cameras = self.camera_names.iter().zip(intrinsics).filter_map(|(name, found)| Some((name.clone(), found?)));
+        let arm = self.origins.get().into_iter().flatten().map(|origin| [origin.xyz, origin.rpy]);
+        Reported { arm: arm.collect(), cameras: cameras.collect() }
     }
 
     /// A camera that is not stopped cleanly may need replugging. They stop together, as each may take a while.

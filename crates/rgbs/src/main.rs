@@ -51,6 +51,8 @@ enum Command {
     /// Run, time or import a checkpoint
     #[command(subcommand)]
     Policy(commands::policy::Command),
+    /// Run a policy on recorded observations, and compare its actions; nothing moves
+    Replay(commands::replay::Args),
     /// Turn recordings into a LeRobot dataset
     Export(commands::export::Args),
 }
@@ -71,6 +73,7 @@ fn main() -> miette::Result<()> {
         Command::Calibrate(command) => commands::calibrate::run(command, json),
         Command::Saliency(args) => commands::saliency::run(&args, json),
         Command::Policy(command) => commands::policy::run(command, json),
+        Command::Replay(args) => commands::replay::run(&args, json),
         Command::Export(args) => commands::export::run(&args, json),
     }
 }

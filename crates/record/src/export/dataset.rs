@@ -2,18 +2,20 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BinaryArray, FixedSizeListArray, Float32Array, Float64Array, Int64Array, ListArray, RecordBatch,
-    StringArray, StructArray,
+    ArrayRef, BinaryArray, BooleanArray, FixedSizeListArray, Float32Array, Float64Array, Int64Array, ListArray,
+    RecordBatch, StringArray, StructArray,
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
 use rgbs_core::Manifest;
 use serde_json::{Value, json};
 
@@ -27,7 +29,9 @@ const FILES_PER_FOLDER: usize = 1000;
 const DATA_FILE_MB: usize = 100;
 const VIDEO_FILE_MB: usize = 200;
 /// Bounds the rows of the episode table that wait in memory.
-const EPISODES_PER_ROW_GROUP: usize = 100;
+const EPISODES_PER_ROW_GROUP: usize = 25;
+/// A long episode's images would overflow one array's 32-bit offsets.
+const ROWS_PER_BATCH: usize = 32;
 
 pub struct Dataset {
     root: PathBuf,
@@ -140,13 +144,17 @@ impl Dataset {
     }
 
     fn add_to_data(&mut self, rows: &[Row], task: usize) -> Result<(), Cause> {
-        let batch = self.batch(rows, task)?;
         let (folder, file) = self.data_file();
         let mut data = match self.data.take() {
             Some(data) => data,
-            None => self.create_table(&format!("data/chunk-{folder:03}/file-{file:03}.parquet"), &batch)?,
+            None => {
+                let name = format!("data/chunk-{folder:03}/file-{file:03}.parquet");
+                self.create_table(&name, &self.batch(rows, 0..1, task)?)?
+            }
         };
-        data.write(&batch)?;
+        for first in (0..rows.len()).step_by(ROWS_PER_BATCH) {
+            data.write(&self.batch(rows, first..rows.len().min(first + ROWS_PER_BATCH), task)?)?;
+        }
         // A row group for each episode, as LeRobot writes them.
         data.flush()?;
         if data.bytes_written() < DATA_FILE_MB << 20 {
@@ -158,7 +166,8 @@ impl Dataset {
         Ok(())
     }
 
-    fn batch(&self, rows: &[Row], task: usize) -> Result<RecordBatch, Cause> {
+    fn batch(&self, episode: &[Row], frames: Range<usize>, task: usize) -> Result<RecordBatch, Cause> {
+        let rows = &episode[frames.clone()];
         let mut columns: Vec<ArrayRef> = Vec::new();
         for (i, vector) in features::vectors(&self.manifest).iter().enumerate() {
             let values = Float32Array::from_iter_values(rows.iter().flat_map(|row| row.vectors[i].iter().copied()));
@@ -176,9 +185,9 @@ impl Dataset {
                 table([("bytes", Arc::new(pngs) as _), ("path", Arc::new(StringArray::new_null(rows.len())) as _)])?;
             columns.push(Arc::new(StructArray::from(image)));
         }
-        let frames = 0..rows.len();
         let seconds = frames.clone().map(|frame| (frame as f64 / f64::from(self.manifest.rate_hz)) as f32);
         columns.extend([
+            Arc::new(rows.iter().map(|row| row.intervention).collect::<BooleanArray>()) as ArrayRef,
             Arc::new(Float32Array::from_iter_values(seconds)),
             integers(frames.clone()),
             integers(frames.clone().map(|_| self.episodes)),
@@ -203,10 +212,15 @@ impl Dataset {
     }
 
     fn create_table(&self, name: &str, like: &RecordBatch) -> Result<ArrowWriter<File>, Cause> {
-        let properties = WriterProperties::builder()
+        let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None);
+        // A PNG is compressed already.
+        for key in features::image_keys(&self.manifest) {
+            let column = ColumnPath::new(vec![key, "bytes".into()]);
+            properties = properties.set_column_compression(column, Compression::UNCOMPRESSED);
+        }
         Ok(ArrowWriter::try_new(self.create(name)?, like.schema(), Some(properties.build()))?)
     }
 

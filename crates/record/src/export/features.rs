@@ -47,7 +47,8 @@ pub fn describe(manifest: &Manifest) -> Map<String, Value> {
         .into_iter()
         .map(|Vector { key, len, names }| (key, json!({ "dtype": "float32", "shape": [len], "names": names })))
         .chain(image_keys(manifest).map(|key| (key, image.clone())))
-        .chain([scalar("timestamp", "float32")])
+        // LeRobot's own name and type for the frames in which an operator corrects a policy.
+        .chain([scalar("intervention", "bool"), scalar("timestamp", "float32")])
         .chain(COUNTERS.map(|key| scalar(key, "int64")))
         .collect()
 }

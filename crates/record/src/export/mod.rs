@@ -6,26 +6,43 @@ mod rows;
 mod stats;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, sync::mpsc, thread};
 
-use rgbs_core::Manifest;
+use rgbs_core::{Blob, Forces, Joints, Manifest, NODES};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{RecordError, folder};
+use crate::{Header, RecordError, folder};
 use dataset::Dataset;
 use rows::Take;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ExportOptions {
+/// The blobs in one of the manifest's cameras, from the joints and forces at its exposure.
+pub type Painter = Box<dyn Fn(usize, &Joints, &Forces) -> [Blob; NODES]>;
+/// Gives a recording's painter, and puts the settings that it paints with in the header's manifest.
+pub type Redraw<'a> = &'a (dyn Fn(&mut Header) -> Result<Painter, String> + Sync);
+
+#[derive(Clone, Copy)]
+pub struct ExportOptions<'a> {
     pub include_failures: bool,
+    /// A longer wait with the clutch open is cut out, and ends its episode.
+    pub max_wait: Duration,
+    pub redraw: Option<Redraw<'a>>,
+}
+
+impl Default for ExportOptions<'_> {
+    fn default() -> Self {
+        Self { include_failures: false, max_wait: Duration::from_secs(1), redraw: None }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ExportSummary {
-    /// In the dataset. A recording with a gap gives more than one.
+    /// In the dataset. A recording with a pause, a gap or a long wait gives more than one.
     pub episodes: usize,
     pub frames: usize,
+    /// Frames in which an operator had taken over from a policy.
+    pub intervention_frames: usize,
     pub skipped: Vec<Skipped>,
 }
 
@@ -46,7 +63,7 @@ pub fn export(
     if out.symlink_metadata().is_ok() {
         return Err(RecordError::Exists(out.into()));
     }
-    let recordings = folder::list(dir)?;
+    let recordings = folder::list(dir, folder::EPISODE)?;
     let parent = folder::parent(out);
     fs::create_dir_all(parent).map_err(RecordError::io(parent))?;
     let prefix = format!("{}.partial-", out.file_name().unwrap_or_default().display());
@@ -68,6 +85,8 @@ pub fn export(
                     same_manifest(first, dataset.manifest(), path, &take.manifest)?;
                     summary.episodes += take.episodes.len();
                     summary.frames += take.episodes.iter().map(Vec::len).sum::<usize>();
+                    summary.intervention_frames +=
+                        take.episodes.iter().flatten().filter(|row| row.intervention).count();
                     dataset.add(&take).map_err(RecordError::write(out))?;
                 }
             }
@@ -97,8 +116,15 @@ fn nothing_to_export(dir: &Path, skipped: &[Skipped]) -> RecordError {
 }
 
 fn same_manifest(first: &Path, expected: &Manifest, other: &Path, found: &Manifest) -> Result<(), RecordError> {
+    manifest_difference(expected, found).map_or(Ok(()), |[key, expected, found]| {
+        Err(RecordError::Manifests { first: first.into(), other: other.into(), key, found, expected })
+    })
+}
+
+/// The first key at which two manifests differ, and its value in each.
+pub fn manifest_difference(expected: &Manifest, found: &Manifest) -> Option<[String; 3]> {
     if expected == found {
-        return Ok(());
+        return None;
     }
     // Through text, so that an f32 prints as it was written.
     let json = |manifest: &Manifest| serde_json::from_str::<Value>(&manifest.to_json()).expect("it was just written");
@@ -110,6 +136,5 @@ fn same_manifest(first: &Path, expected: &Manifest, other: &Path, found: &Manife
         keys.push(key.as_str());
         (expected, found) = (&expected[key], &found[key]);
     }
-    let (key, found, expected) = (keys.join("."), found.to_string(), expected.to_string());
-    Err(RecordError::Manifests { first: first.into(), other: other.into(), key, found, expected })
+    Some([keys.join("."), expected.to_string(), found.to_string()])
 }

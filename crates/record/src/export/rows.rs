@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rgbs_core::{Image, Joints, Manifest, Tick, Time, lerp};
+use rgbs_core::{Image, Manifest, Pilot, Time};
 
-use super::ExportOptions;
+use super::{ExportOptions, Painter};
 use crate::reader::{Frame, Stored};
-use crate::{Outcome, RecordError, folder, messages};
+use crate::{Outcome, RecordError, action_at, folder, messages};
 
 /// Decoding every image would take longer than the rest of an export. LeRobot samples them too.
 const IMAGE_SAMPLE_STRIDE: usize = 8;
@@ -19,6 +19,8 @@ pub struct Row {
     pub pngs: Vec<Vec<u8>>,
     /// The PNGs decoded, in the rows that the statistics sample. Otherwise empty.
     pub images: Vec<Image>,
+    /// An operator has taken the robot over from a policy.
+    pub intervention: bool,
 }
 
 /// What one recording adds to the dataset.
@@ -35,60 +37,74 @@ impl Take {
         if folder::is_unfinished(path) {
             return Ok(Err("unfinished".into()));
         }
-        match Stored::read(path) {
-            Ok(stored) => Ok(Self::new(stored, options)),
-            Err(RecordError::Damaged { cause, .. }) => Ok(Err(format!("damaged: {cause}"))),
-            Err(error) => Err(error),
-        }
-    }
-
-    fn new(Stored { header, frames, ticks, outcome, .. }: Stored, options: ExportOptions) -> Result<Self, String> {
-        match outcome {
-            Some(Outcome { dropped: n @ 1.., .. }) => return Err(format!("incomplete: {n} messages were dropped")),
-            Some(Outcome { success: false, .. }) if !options.include_failures => return Err("failed".into()),
+        let mut stored = match Stored::read(path, false) {
+            Ok(stored) => stored,
+            Err(RecordError::Damaged { cause, .. }) => return Ok(Err(format!("damaged: {cause}"))),
+            Err(error) => return Err(error),
+        };
+        match stored.outcome {
+            Some(Outcome { dropped: n @ 1.., .. }) => return Ok(Err(format!("incomplete: {n} messages were dropped"))),
+            Some(Outcome { success: false, .. }) if !options.include_failures => return Ok(Err("failed".into())),
             _ => {}
         }
-        let manifest = header.manifest;
-        let mut episodes = split(frames, &ticks, manifest.period())?;
+        if let Some(redraw) = options.redraw {
+            let painter =
+                redraw(&mut stored.header).map_err(|cause| RecordError::Redraw { path: path.into(), cause })?;
+            repaint(&mut stored.frames, &painter);
+        }
+        Ok(Self::new(stored, options.max_wait))
+    }
+
+    fn new(mut stored: Stored, max_wait: Duration) -> Result<Self, String> {
+        let mut episodes = split(&mut stored, max_wait)?;
+        let manifest = stored.header.manifest;
         if episodes.is_empty() {
-            return Err("empty: no observation has a tick one period later".into());
+            return Err("empty: no observation is followed by an action of an operator or a policy".into());
         }
         for row in episodes.iter_mut().flat_map(|rows| rows.iter_mut().step_by(IMAGE_SAMPLE_STRIDE)) {
             let images = row.pngs.iter().map(|png| messages::decode_png(png, &manifest.image));
             row.images = images.collect::<Result<_, _>>().map_err(|cause| format!("damaged: {cause}"))?;
         }
-        Ok(Self { manifest, task: header.task, episodes })
+        Ok(Self { manifest, task: stored.header.task, episodes })
+    }
+}
+
+fn repaint(frames: &mut [Frame], painter: &Painter) {
+    for (camera, view) in frames.iter_mut().flat_map(|frame| frame.observation.views.iter_mut().enumerate()) {
+        view.blobs =
+            painter(camera, &view.joints, &view.forces).map(|blob| [blob.u, blob.v, blob.amplitude, blob.sigma]);
     }
 }
 
 /// LeRobot takes neighbouring rows to be one period apart, so a missing row starts another episode.
-fn split(frames: Vec<Frame>, ticks: &[Tick], period: Duration) -> Result<Vec<Vec<Row>>, String> {
-    let mut episodes: Vec<Vec<Row>> = Vec::new();
-    let mut next_index = None;
-    for Frame { observation, pngs } in frames {
-        let Some(action) = requested_at(ticks, observation.time + period, period) else { continue };
+/// Rows in which the clutch is open would teach a policy to stand still. They are kept only for a short wait
+/// between two motions, where cutting would lose how the one leads to the other.
+fn split(stored: &mut Stored, max_wait: Duration) -> Result<Vec<Vec<Row>>, String> {
+    let period = stored.header.manifest.period();
+    let policy_began = stored.ticks.iter().find(|tick| tick.pilot == Pilot::Policy).map(|tick| tick.time);
+    let (mut episodes, mut waiting): (Vec<Vec<Row>>, Vec<Row>) = Default::default();
+    // The index and time of the observation that would carry the last episode on.
+    let mut next: Option<(u64, Time)> = None;
+    for Frame { observation, pngs } in stored.frames.drain(..) {
+        let due = observation.time + period;
+        let Some((action, pilot)) = action_at(&stored.ticks, due, period) else { continue };
         let vectors = super::features::values(&observation, &action);
         if !vectors.iter().flatten().all(|value| value.is_finite()) {
             return Err(format!("invalid: observation {} or its action is not finite", observation.index));
         }
-        let row = Row { vectors, pngs, images: Vec::new() };
-        match episodes.last_mut() {
-            Some(rows) if next_index == Some(observation.index) => rows.push(row),
-            _ => episodes.push(vec![row]),
+        let intervention = pilot != Pilot::Policy && policy_began.is_some_and(|began| began <= due);
+        let row = Row { vectors, pngs, images: Vec::new(), intervention };
+        let follows = next.take() == Some((observation.index, observation.time));
+        match (episodes.last_mut().filter(|_| follows), pilot) {
+            (Some(_), Pilot::Waiting) if period * (waiting.len() as u32) < max_wait => waiting.push(row),
+            (_, Pilot::Waiting) => continue,
+            (Some(rows), _) => rows.extend(waiting.drain(..).chain([row])),
+            (None, _) => {
+                waiting.clear();
+                episodes.push(vec![row]);
+            }
         }
-        next_index = observation.index.checked_add(1);
+        next = observation.index.checked_add(1).zip(Some(due));
     }
     Ok(episodes)
-}
-
-/// `None` outside the ticks, and between two that are more than `max_gap` apart.
-fn requested_at(ticks: &[Tick], time: Time, max_gap: Duration) -> Option<Joints> {
-    let index = ticks.partition_point(|tick| tick.time < time);
-    let after = ticks.get(index)?;
-    if after.time == time {
-        return Some(after.requested);
-    }
-    let before = &ticks[index.checked_sub(1)?];
-    let gap = after.time - before.time;
-    (gap <= max_gap).then(|| lerp(&before.requested, &after.requested, (time - before.time).div_duration_f64(gap)))
 }

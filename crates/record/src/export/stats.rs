@@ -2,14 +2,15 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
-use rgbs_core::{Image, Manifest};
+use rgbs_core::{Image, JOINTS, Manifest};
 use serde_json::{Map, Value, json};
 
 use super::features;
 use super::rows::Row;
 
 const QUANTILES: [(&str, f64); 5] = [("q01", 0.01), ("q10", 0.1), ("q50", 0.5), ("q90", 0.9), ("q99", 0.99)];
-/// Quantiles are exact up to this many rows. Past it, their rank has a standard error of at most 0.4%.
+/// The quantiles of a state or an action are exact up to this many rows. Past it, their rank has a standard error of
+/// at most 0.4%. Longer vectors, which training does not normalise, get fewer rows in the same memory.
 const SAMPLE_ROWS: usize = 16_384;
 
 /// Of one episode or of the whole dataset.
@@ -97,7 +98,7 @@ impl VectorStats {
             moments.add(value.into(), 1.0);
         }
         self.rows += 1;
-        if self.rows <= SAMPLE_ROWS {
+        if self.rows <= SAMPLE_ROWS * JOINTS / row.len().max(JOINTS) {
             self.sample.extend(row);
         } else if let Some(replaced) = self.sample.chunks_mut(row.len()).nth(self.rng.random_range(0..self.rows)) {
             replaced.copy_from_slice(row);

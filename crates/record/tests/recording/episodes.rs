@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use mcap::records::Metadata;
 use rgbs_core::Image;
-use rgbs_record::{Episode, EpisodeWriter, Outcome, RecordError, episodes};
+use rgbs_record::{Entry, Episode, EpisodeWriter, Outcome, RecordError, episodes};
 use tempfile::tempdir;
 
 use crate::fixture::{self, SUCCESS, header, record};
@@ -171,7 +171,7 @@ fn an_episode_with_a_failed_write_stays_unfinished() {
     let mut writer = EpisodeWriter::create(dir.path(), &header()).unwrap();
     let mut observation = fixture::observation(0);
     observation.views[1].image = Image::black(6, 8);
-    let refusal = writer.observation(&observation).unwrap_err().to_string();
+    let refusal = writer.write(&Entry::Observation(observation.into())).unwrap_err().to_string();
     assert!(refusal.contains("[(8, 6), (6, 8)], expected [(8, 6), (8, 6)]"), "{refusal}");
     assert!(writer.finish(SUCCESS).is_err());
     assert!(episodes(dir.path()).unwrap().is_empty());

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Int64Type};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use rgbs_core::{JOINTS, Observation};
-use rgbs_record::{EpisodeWriter, ExportOptions, ExportSummary, Outcome, RecordError, export};
+use rgbs_record::{Entry, EpisodeWriter, ExportOptions, ExportSummary, Outcome, RecordError, export};
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
@@ -69,7 +69,7 @@ impl Folders {
 fn an_action_is_the_request_one_period_after_its_observation() {
     let folders = Folders::new();
     record(&folders.dir, &header(), 10, SUCCESS);
-    assert_eq!(folders.export().unwrap(), ExportSummary { episodes: 1, frames: 9, skipped: vec![] });
+    assert_eq!(folders.export().unwrap(), ExportSummary { episodes: 1, frames: 9, ..ExportSummary::default() });
     let (actions, states) = (folders.floats("action"), folders.floats("observation.state"));
     assert_eq!(actions.len(), 9 * JOINTS);
     // Every other action falls half way between two ticks.
@@ -122,9 +122,9 @@ fn a_gap_in_the_observations_starts_another_episode() {
 fn no_action_is_invented_across_a_gap_in_the_ticks() {
     let folders = Folders::new();
     let mut writer = EpisodeWriter::create(&folders.dir, &header()).unwrap();
-    (0..8).for_each(|index| writer.observation(&fixture::observation(index)).unwrap());
+    (0..8).for_each(|index| writer.write(&Entry::Observation(fixture::observation(index).into())).unwrap());
     // Nothing between 120 and 240 ms, where the actions of observations 2 and 3 lie.
-    (0..=30).chain(60..=100).for_each(|number| writer.tick(&fixture::tick(number)).unwrap());
+    (0..=30).chain(60..=100).for_each(|number| writer.write(&Entry::Tick(fixture::tick(number).into())).unwrap());
     writer.finish(SUCCESS).unwrap();
     folders.export().unwrap();
     assert_eq!(folders.integers(EPISODES, "length"), [2, 4]);
@@ -154,7 +154,7 @@ fn unfit_recordings_are_skipped_with_the_reason() {
     assert_eq!(summary.episodes, 1);
     assert_eq!(calls, (1..=7).map(|done| (done, 7)).collect::<Vec<_>>());
 
-    let options = ExportOptions { include_failures: true };
+    let options = ExportOptions { include_failures: true, ..ExportOptions::default() };
     let with_failures = export(dir, &folders.root.path().join("all"), options, &mut |_, _| {}).unwrap();
     assert_eq!((with_failures.episodes, &with_failures.skipped[..]), (2, &summary.skipped[1..]));
 }

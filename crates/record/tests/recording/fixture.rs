@@ -7,7 +7,7 @@ use rgbs_core::{
     Blob, Chunk, Image, ImageSettings, JOINT_NAMES, Joints, Manifest, Observation, SaliencySettings, TICK, Tick, Time,
     View,
 };
-use rgbs_record::{EpisodeWriter, Header, Outcome};
+use rgbs_record::{Entry, EpisodeWriter, Header, Outcome, RecordedChunk};
 
 pub const PERIOD: Duration = Duration::from_millis(50);
 pub const START: Time = Time(3_000_000_000);
@@ -27,7 +27,14 @@ pub fn header() -> Header {
         limits: None,
     };
     let files = vec![("rig.toml".into(), "\u{feff}# Würfel\r\n".into()), ("empty.toml".into(), String::new())];
-    Header { manifest, task: "pick-and-place".into(), seed: u64::MAX, source: "scripted".into(), files }
+    Header {
+        manifest,
+        task: "pick-and-place".into(),
+        seed: u64::MAX,
+        source: "scripted".into(),
+        files,
+        notes: [].into(),
+    }
 }
 
 /// Joint `j` moves at `j + 1` rad/s.
@@ -84,11 +91,12 @@ pub fn write(writer: &mut EpisodeWriter, slots: u64, keep: impl Fn(&mut Observat
         if let Some(index) = indices.next_if(|&index| START + PERIOD * index as u32 <= tick.time) {
             let mut observation = observation(index);
             if keep(&mut observation) {
-                writer.observation(&observation).unwrap();
-                writer.chunk(tick.time, 100 + index, &chunk(index)).unwrap();
+                writer.write(&Entry::Observation(observation.into())).unwrap();
+                let made = RecordedChunk { arrived: tick.time, seed: 100 + index, chunk: chunk(index) };
+                writer.write(&Entry::Chunk(made.into())).unwrap();
             }
         }
-        writer.tick(&tick).unwrap();
+        writer.write(&Entry::Tick(tick.into())).unwrap();
     }
 }
 

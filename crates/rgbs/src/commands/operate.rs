@@ -93,6 +93,7 @@ fn why(json: bool) -> Result<()> {
         Some(cause) => {
             text += &format!("cause:    {}, {:.1} s ago\n", cause.what, cause.seconds_ago);
             text += &cause.evidence.as_ref().map_or(String::new(), |evidence| format!("evidence: {evidence}\n"));
+            text += &report.fault_recording.as_ref().map_or(String::new(), |saved| format!("record:   {saved}\n"));
             text += &format!("remedy:   {}", cause.remedy);
             text += if report.state == State::Faulted { " Then run `rgbs clear`.\n" } else { "\n" };
         }
@@ -100,7 +101,7 @@ fn why(json: bool) -> Result<()> {
     }
     output::print(
         json,
-        &json!({ "state": report.state, "cause": report.cause, "warnings": report.warnings }),
+        &json!({ "state": report.state, "cause": report.cause, "fault_recording": report.fault_recording, "warnings": report.warnings }),
         &(text + &problems(&report)),
     );
     Ok(())

@@ -14,8 +14,9 @@ const FORMAT: i64 = 1;
 /// A URDF of this rig with every visual and transmission is under 100 kB.
 const MAX_BYTES: u64 = 4 << 20;
 
-/// Where files come from: the disk, or the binary.
-pub type Read = fn(&Path) -> io::Result<String>;
+/// Where files come from: the disk, the binary, or a recording.
+pub trait Read: Fn(&Path) -> io::Result<String> + Copy {}
+impl<T: Fn(&Path) -> io::Result<String> + Copy> Read for T {}
 
 pub fn from_disk(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
@@ -59,7 +60,7 @@ pub struct File {
 }
 
 impl File {
-    pub fn read(read: Read, path: &Path) -> Result<Self> {
+    pub fn read(read: impl Read, path: &Path) -> Result<Self> {
         let text = read(path).map_err(|error| miette!("cannot read {}: {error}", path.display()))?;
         Ok(Self { path: path.into(), text: text.trim_start_matches('\u{feff}').into() })
     }

@@ -16,6 +16,8 @@ use super::file::{File, Read};
 /// Anything larger is in another unit.
 const MAX_MOUNT_M: f64 = 0.5;
 const MAX_MOUNT_RAD: f64 = 6.3;
+/// About fifteen faults at the paper's image size.
+const FAULT_QUOTA_MB: u64 = 2000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +27,7 @@ struct RigFile {
     #[serde(default)]
     emulated: bool,
     task: Option<String>,
+    fault_quota_mb: Option<u64>,
     calibration: CalibrationPaths,
     mount: Option<Spanned<MountEntry>>,
     limits: Spanned<rgbs_safety::Settings>,
@@ -81,6 +84,8 @@ pub struct Rig {
     pub calibration: Vec<File>,
     pub emulated: bool,
     pub task: Option<String>,
+    /// The most that the recordings of faults may take up.
+    pub fault_quota_mb: u64,
     pub model: Model,
     pub nodes: Nodes,
     pub limits: Limits,
@@ -93,7 +98,7 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn load(read: Read, path: &Path) -> Result<Self> {
+    pub fn load(read: impl Read, path: &Path) -> Result<Self> {
         let file = File::read(read, path)?;
         let rig: RigFile = file.parse()?;
         let named = |path: &PathBuf| File::read(read, &file.beside(path));
@@ -121,6 +126,7 @@ impl Rig {
             nodes_are_examples: example,
             mount_is_measured: rig.mount.is_some_and(|mount| !mount.get_ref().example),
             task: rig.task,
+            fault_quota_mb: rig.fault_quota_mb.unwrap_or(FAULT_QUOTA_MB),
             view: rig.view,
             calibration: [nodes_file, cameras_file].into_iter().chain(urdfs).collect(),
             file,

@@ -47,7 +47,7 @@ pub struct Task {
 
 impl Task {
     /// Reads `tasks/NAME.toml` beside the rig file.
-    pub fn load(read: Read, rig: &Rig, name: &str) -> Result<Self> {
+    pub fn load(read: impl Read, rig: &Rig, name: &str) -> Result<Self> {
         if name.is_empty() || name.starts_with('.') || name.contains(['/', '\0']) {
             bail!("{name:?} is no task's name, expected the name of a file in tasks/ without `.toml`");
         }

@@ -3,6 +3,7 @@
 mod chronicle;
 mod memory;
 pub mod protocol;
+pub mod recorder;
 mod report;
 mod service;
 mod switching;
@@ -65,6 +66,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     viewing::start(&service);
     let (ending, ended) = mpsc::channel();
     spawn_with(&service, move |service| chronicle::keep(service, &entries));
+    spawn_with(&service, |service| service.keep_recording());
     spawn_with(&service, move |service| answer_signals(signals, service, &ending));
     let serving = service.clone();
     let server = Server::start(&protocol::socket_path(), move |request, process| serving.handle(request, process))?;

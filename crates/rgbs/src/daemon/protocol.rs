@@ -10,6 +10,7 @@ use rgbs_pipeline::{Counts, State, Summary};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::recorder::{FaultRecording, Source};
 use crate::socket::Connection;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -31,6 +32,16 @@ pub enum Request {
     Stop,
     Clear,
     Release,
+    RecordSettings,
+    RecordBegin {
+        source: Source,
+        #[serde(default)]
+        seed: u64,
+    },
+    RecordRead,
+    RecordEnd {
+        success: bool,
+    },
     TaskList,
     TaskCheck {
         name: String,
@@ -57,6 +68,8 @@ pub struct StatusReport {
     pub view: Option<String>,
     /// What first caused the latest pause or fault.
     pub cause: Option<Cause>,
+    /// Of the seconds before it, if it is a fault.
+    pub fault_recording: Option<FaultRecording>,
     pub warnings: Vec<String>,
     pub joints: Option<Joints>,
     pub devices: Vec<DeviceReport>,

@@ -63,11 +63,12 @@ impl Service {
         let status = operator.status();
         operator.collect_timings(&mut books.timings);
         while let Some(event) = operator.event() {
-            match event {
-                Event::Failure(failure) => books.failure = Some(failure),
+            match &event {
+                Event::Failure(failure) => books.failure = Some(failure.clone()),
                 Event::Observation(observation) => books.repeated += u64::from(observation.repeated),
                 Event::Tick(_) | Event::Chunk { .. } => {}
             }
+            self.recorder.offer(event);
         }
         books.vitals.count_rates(status.time);
         status
@@ -115,6 +116,7 @@ impl Service {
             real_time: self.real_time,
             view: self.view.get().map(|view| view.url().into()),
             cause,
+            fault_recording: self.recorder.saver.recording(&status),
             warnings,
             joints: status.measured,
             devices,

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::chronicle::Log;
 use super::memory::Memory;
 use super::protocol::Request;
+use super::recorder::Recorder;
 use super::report::Books;
 use crate::config::Rig;
 use crate::devices::Senses;
@@ -40,6 +41,7 @@ pub(super) struct Service {
     pub clock: Clock,
     pub senses: Senses,
     pub memory: Memory,
+    pub recorder: Recorder,
     pub books: Mutex<Books>,
     pub real_time: bool,
     pub tasks_folder: std::path::PathBuf,
@@ -65,6 +67,7 @@ impl Service {
     ) -> Self {
         Self {
             books: Mutex::new(Books::new(&rig, &senses, notices)),
+            recorder: Recorder::new(&rig, &operator, &senses),
             tasks_folder: rig.tasks_folder(),
             rig: Mutex::new(rig),
             started: OnceLock::new(),
@@ -82,15 +85,21 @@ impl Service {
     }
 
     pub fn handle(&self, request: Request, process: i32) -> Result<Answer> {
-        let result = self.carry_out(&request, process);
-        if !matches!(request, Request::Status | Request::TaskList) {
+        let mut bytes = Vec::new();
+        let result = self.carry_out(&request, process, &mut bytes);
+        if !matches!(request, Request::Status | Request::TaskList | Request::RecordSettings | Request::RecordRead) {
             self.log.request(format!("{request:?}"), process, result.as_ref().err().map(describe));
         }
-        Ok((result?, Vec::new()))
+        Ok((result?, bytes))
     }
 
-    fn carry_out(&self, request: &Request, process: i32) -> Result<serde_json::Value> {
+    /// `bytes` follow the reply's line.
+    fn carry_out(&self, request: &Request, process: i32, bytes: &mut Vec<u8>) -> Result<serde_json::Value> {
         let stops = self.stops();
+        let with_bytes = |(value, following): Answer| {
+            *bytes = following;
+            value
+        };
         match request {
             Request::Status => {}
             Request::Stop => _ = self.interrupt(Order::Stop)?,
@@ -114,6 +123,10 @@ impl Service {
                 self.require_no_fault(&self.wait_until_settled()?)?;
             }
             Request::Clear => {}
+            Request::RecordSettings => return Ok(json!(self.record_settings(process)?)),
+            &Request::RecordBegin { source, seed } => return self.record_begin(source, seed, process).map(with_bytes),
+            Request::RecordRead => return self.record_read(process).map(with_bytes),
+            &Request::RecordEnd { success } => return self.record_end(success, process).map(with_bytes),
             Request::TaskList => return Ok(json!(self.task_list()?)),
             Request::TaskCheck { name } => return Ok(json!(self.prepare(&*self.exclusively(process)?, name)?.fit)),
             Request::TaskSwitch { name } => return Ok(json!(self.switch(&*self.exclusively(process)?, name)?)),

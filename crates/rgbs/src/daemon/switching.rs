@@ -23,10 +23,11 @@ impl Service {
     }
 
     pub fn switch(&self, rig: &Rig, name: &str) -> Result<TaskFit> {
-        let Prepared { rules, mind, manifest, fit } = self.prepare(rig, name)?;
+        let Prepared { rules, mind, manifest, header, fit } = self.prepare(rig, name)?;
         self.order(Order::Adopt(rules))?;
         let has_policy = mind.planner.is_some();
         self.operator().load(mind);
+        self.recorder.describe(header);
         let mut books = lock(&self.books);
         books.has_policy = has_policy;
         (books.task, books.task_error) = (Some(name.into()), None);

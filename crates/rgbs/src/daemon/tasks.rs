@@ -6,10 +6,13 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 use rgbs_core::{Blob, Image, Joints, MAX_CHUNK_ROWS, Manifest, NODES, Observation, Time, View};
 use rgbs_pipeline::{Mind, Planner, Rules};
 use rgbs_policy::{Checkpoint, Options};
+use rgbs_record::Header;
 use rgbs_safety::Limits;
 
 use super::protocol::TaskFit;
 use crate::config::{Rig, Task, from_disk};
+use crate::provenance::PolicyIdentity;
+use crate::recording;
 use crate::rig_policy::RigPolicy;
 
 const WARM_UP_RUNS: usize = 20;
@@ -22,6 +25,8 @@ pub struct Prepared {
     pub rules: Rules,
     pub mind: Mind,
     pub manifest: Manifest,
+    /// For its recordings.
+    pub header: Header,
     pub fit: TaskFit,
 }
 
@@ -56,6 +61,7 @@ pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
     let threads = (Options::default().threads - usize::from(!real_time)).max(1);
     let checkpoint = Checkpoint::open(folder).into_diagnostic().map_err(blame)?;
     let mut policy = RigPolicy::new(&checkpoint, task.options(threads), rig).map_err(blame)?;
+    let identity = PolicyIdentity::on_disk(folder, task.options(threads)).map_err(blame)?;
     task.check_observation(&policy.manifest)?;
     let speed = warm_up(&mut policy, &task.rules.start).map_err(blame)?;
 
@@ -72,13 +78,16 @@ pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
     };
     let mut fit = fit(name, speed, budget).map_err(blame)?;
     fit.notes = tighter_than_recorded(&manifest, &task.rules.limits);
-    Ok(Prepared { rules: task.rules, mind: rig.mind(&manifest, Box::new(policy))?, manifest, fit })
+    let header = recording::header(rig, Some((name, &task)), &manifest, Some(&identity));
+    Ok(Prepared { rules: task.rules, mind: rig.mind(&manifest, Box::new(policy))?, manifest, header, fit })
 }
 
-fn without_policy(rig: &Rig, name: &str, Task { rules, manifest, .. }: Task) -> Result<Prepared> {
+fn without_policy(rig: &Rig, name: &str, task: Task) -> Result<Prepared> {
+    let header = recording::header(rig, Some((name, &task)), &task.manifest, None);
+    let Task { rules, manifest, .. } = task;
     let mind = Mind { planner: None, period: manifest.period(), views: rig.views(&manifest)? };
     let notes = vec!["it names no `policy`, so it is for teleoperation and recording".into()];
-    Ok(Prepared { rules, mind, manifest, fit: TaskFit { task: name.into(), notes, ..TaskFit::default() } })
+    Ok(Prepared { rules, mind, manifest, header, fit: TaskFit { task: name.into(), notes, ..TaskFit::default() } })
 }
 
 /// A plan must last until the one after it can take over, and leave time to brake if that never comes.

@@ -114,18 +114,16 @@ impl Episode {
 
     fn take_events(&mut self) -> Result<()> {
         while let Some(event) = self.operator.event() {
-            let written = match (event, &mut self.recorder) {
+            match (event, &mut self.recorder) {
                 (Event::Failure(failure), _) => {
                     self.outcome.fault.get_or_insert(format!("the policy failed: {failure}"));
-                    Ok(())
                 }
-                (_, None) => Ok(()),
-                (Event::Tick(tick), _) if tick.pilot == Pilot::None => Ok(()),
-                (Event::Tick(tick), Some(recorder)) => recorder.tick(&tick),
-                (Event::Observation(observation), Some(recorder)) => recorder.observation(&observation),
-                (Event::Chunk { arrived, seed, chunk }, Some(recorder)) => recorder.chunk(arrived, seed, &chunk),
-            };
-            written.into_diagnostic()?;
+                (Event::Tick(tick), _) if tick.pilot == Pilot::None => {}
+                (event, Some(recorder)) => {
+                    crate::recording::entry(event).map_or(Ok(()), |entry| recorder.write(&entry)).into_diagnostic()?
+                }
+                (_, None) => {}
+            }
         }
         Ok(())
     }

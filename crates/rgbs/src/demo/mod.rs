@@ -3,13 +3,13 @@
 mod episode;
 mod expert;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
 use rgbs_core::device::Monitor;
-use rgbs_core::{Clock, ImageSettings, JOINT_NAMES, Manifest, SaliencySettings};
+use rgbs_core::{Clock, ImageSettings, Manifest, SaliencySettings};
 use rgbs_pipeline::{Operator, Pipeline, Planner, Timings};
 use rgbs_policy::{Checkpoint, Options};
 use rgbs_record::{EpisodeWriter, Header};
@@ -26,6 +26,8 @@ use crate::bench::Bench;
 use crate::builtin;
 use crate::config::{Rig, Task};
 use crate::devices::{Drivers, WIDE_SLACK};
+use crate::provenance::PolicyIdentity;
+use crate::recording;
 use crate::rig_policy::RigPolicy;
 use crate::simulator::{CameraCue, Simulator};
 use crate::view::{self, Spectator};
@@ -163,20 +165,21 @@ impl<'a> Demo<'a> {
         let watch = |view| Spectator::new(view, &self.rig, monitors, &manifest, &self.settings.task, seed);
         let spectator = self.view.as_ref().map(watch);
         operator.load(self.rig.mind(&manifest, planner)?);
-        let files = [&self.rig.file, &self.task.file].into_iter().chain(&self.rig.calibration);
-        // A recording holds the joints in the rig's order, whatever the policy's is.
-        let (joints, limits) = (JOINT_NAMES.map(String::from).into(), Some(self.task.rules.limits.motion()));
-        let header = Header {
-            manifest: Manifest { joints, limits, ..manifest },
-            task: self.settings.task.clone(),
-            seed,
-            source: if self.settings.expert { "scripted" } else { "policy" }.into(),
-            files: files.map(|file| (file.path.display().to_string(), file.text.clone())).collect(),
-        };
-        let recorder = self.settings.record.as_ref().map(|dir| EpisodeWriter::create(dir, &header));
-        let mut episode = Episode::new(seed, self.task.rules, operator, recorder.transpose().into_diagnostic()?);
+        let recorder = self.settings.record.as_ref().map(|dir| self.recorder(dir, seed, &manifest)).transpose()?;
+        let mut episode = Episode::new(seed, self.task.rules, operator, recorder);
         episode.spectator = spectator;
         Ok(episode)
+    }
+
+    fn recorder(&self, dir: &Path, seed: u64, manifest: &Manifest) -> Result<EpisodeWriter> {
+        let options = self.task.options(1);
+        let (source, policy) = match &self.settings.policy {
+            _ if self.settings.expert => ("scripted", None),
+            Some(folder) => ("policy", Some(PolicyIdentity::on_disk(folder, options)?)),
+            None => ("policy", Some(PolicyIdentity::built_in(builtin::POLICY, options))),
+        };
+        let header = recording::header(&self.rig, Some((&self.settings.task, &self.task)), manifest, policy.as_ref());
+        EpisodeWriter::create(dir, &Header { seed, source: source.into(), ..header }).into_diagnostic()
     }
 }
 

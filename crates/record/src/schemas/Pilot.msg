@@ -1,0 +1,2 @@
+uint64 time_ns
+string pilot

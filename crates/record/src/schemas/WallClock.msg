@@ -1,0 +1,2 @@
+uint64 time_ns
+uint64 unix_ns

@@ -1,0 +1,262 @@
+//! Keeps the last seconds in memory for faults, and encodes takes.
+//!
+//! A take's bytes are fetched over the socket, and the client writes the file. So the daemon writes to no path that a
+//! client names, the files are the user's own, and the user's disk can hold up nothing here. The only files that the
+//! daemon writes are those of faults, in its own folder and on a thread of their own.
+
+pub mod client;
+mod faults;
+mod health;
+mod take;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::{Duration, SystemTime};
+
+use miette::{IntoDiagnostic, Result, bail, miette};
+use rgbs_core::{Clock, Time};
+use rgbs_pipeline::{Event, Operator, Order, Sensed, State};
+use rgbs_record::{Entry, Header, Touch, WallClock};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub use faults::FaultRecording;
+pub use health::TakeReport;
+
+use super::service::{Service, lock};
+use crate::config::Rig;
+use crate::recording::{self, DEVICES_NOTE};
+use crate::socket::Answer;
+use faults::{Recent, Saver};
+use health::{Gauges, Health};
+use take::Take;
+
+const POLL: Duration = Duration::from_millis(20);
+/// About half a minute of them.
+const QUEUED_EVENTS: usize = 8192;
+/// Often enough to show when the calendar's clock was set.
+const WALL_CLOCK_PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Teleoperation,
+    Policy,
+}
+
+/// What the next take would be recorded under.
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    pub task: String,
+    pub manifest: rgbs_core::Manifest,
+    /// The name and SHA-256 of each rig, task and calibration file.
+    pub files: Vec<(String, String)>,
+}
+
+/// The reply to `record_begin`, `record_read` and `record_end`.
+#[derive(Serialize, Deserialize)]
+pub struct Piece {
+    /// So many bytes of the file follow the reply's line.
+    pub bytes: usize,
+    pub seconds: f64,
+    /// The robot has been stopped, or has faulted, since the take began.
+    pub interruption: Option<String>,
+    pub report: Option<TakeReport>,
+}
+
+pub(super) struct Recorder {
+    queue: SyncSender<Event>,
+    overflowed: AtomicU64,
+    /// Neither `stop` nor `status` ever waits for this.
+    desk: Mutex<Desk>,
+    pub saver: Saver,
+    /// What each device should deliver, where the rig file says so.
+    rates_hz: Vec<Option<u32>>,
+}
+
+struct Desk {
+    events: Receiver<Event>,
+    samples: Receiver<Sensed>,
+    header: Header,
+    recent: Recent,
+    take: Option<Take>,
+    wall_clock_due: Time,
+    /// When the last fault that was saved began.
+    saved: Option<Time>,
+}
+
+impl Recorder {
+    pub fn new(rig: &Rig, operator: &Operator, senses: &crate::devices::Senses) -> Self {
+        let (queue, events) = mpsc::sync_channel(QUEUED_EVENTS);
+        let manifest = rig.manifest(20, Default::default(), Default::default());
+        let desk = Desk {
+            events,
+            samples: operator.listen_without_frames(),
+            header: recording::header(rig, None, &manifest, None),
+            recent: Recent::default(),
+            take: None,
+            wall_clock_due: Time(0),
+            saved: None,
+        };
+        let rate_hz = |(source, _): &(rgbs_safety::Source, _)| match *source {
+            rgbs_safety::Source::Camera(camera) => Some(rig.cameras[camera].capture.rate_hz),
+            rgbs_safety::Source::Hand => rig.wiring().ok().map(|wiring| wiring.hand.rate_hz),
+            _ => None,
+        };
+        Self {
+            queue,
+            overflowed: AtomicU64::new(0),
+            desk: Mutex::new(desk),
+            saver: Saver::start(super::state_folder(rig).join("faults"), rig.fault_quota_mb.saturating_mul(1_000_000)),
+            rates_hz: senses.monitors.iter().map(rate_hz).collect(),
+        }
+    }
+
+    /// It never waits.
+    pub fn offer(&self, event: Event) {
+        self.overflowed.fetch_add(u64::from(self.queue.try_send(event).is_err()), Relaxed);
+    }
+
+    /// Takes up another task, whose observations cannot share a file with the last one's.
+    pub fn describe(&self, header: Header) {
+        let mut desk = lock(&self.desk);
+        desk.events.try_iter().for_each(drop);
+        desk.take.iter_mut().for_each(|take| take.spoil("the task was switched"));
+        (desk.header, desk.recent) = (header, Recent::default());
+    }
+}
+
+impl Desk {
+    fn catch_up(&mut self, clock: &Clock) {
+        let now = clock.now();
+        let touch = self.samples.try_iter().filter_map(|sensed| match sensed {
+            Sensed::Touch { board, forces } => {
+                Some(Entry::Touch(Box::new(Touch { time: forces.time, board: board as u32, forces: forces.value })))
+            }
+            _ => None,
+        });
+        let wall_clock = (now >= self.wall_clock_due).then(|| {
+            self.wall_clock_due = now + WALL_CLOCK_PERIOD;
+            let unix_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+            Entry::WallClock(WallClock { time: clock.now(), unix_ns })
+        });
+        for entry in wall_clock.into_iter().chain(touch).chain(self.events.try_iter().filter_map(recording::entry)) {
+            self.take.iter_mut().for_each(|take| take.write(&entry));
+            self.recent.push(now, entry);
+        }
+        self.take.take_if(|take| take.is_abandoned());
+    }
+
+    fn take_of(&mut self, process: i32) -> Result<&mut Take> {
+        let take = self.take.as_mut().filter(|take| take.process == process);
+        take.ok_or_else(|| miette!("process {process} has no take under way"))
+    }
+}
+
+impl Service {
+    /// The recorder's thread.
+    pub fn keep_recording(&self) {
+        loop {
+            std::thread::sleep(POLL);
+            let status = self.keep_books();
+            let dropped = self.dropped_events();
+            let mut desk = lock(&self.recorder.desk);
+            desk.catch_up(&self.clock);
+            desk.recent.note_dropped(status.time, dropped);
+            let fault = status.cause.filter(|cause| status.state == State::Faulted && desk.saved != Some(cause.time));
+            let Some((fault, cause)) = fault.zip(fault.and_then(|_| self.cause(&status))) else { continue };
+            desk.take.iter_mut().for_each(|take| _ = take.fault.get_or_insert(cause.sentence()));
+            // With the braking that followed.
+            if !status.busy || status.time - fault.time >= faults::AFTERMATH {
+                desk.saved = Some(fault.time);
+                let mut header = self.header(&desk, "fault", 0);
+                header.notes.insert(recording::FAULT_NOTE.into(), cause.sentence());
+                self.recorder.saver.save(fault.time, header, &desk.recent);
+            }
+        }
+    }
+
+    pub fn record_settings(&self, process: i32) -> Result<Settings> {
+        let mut rig = self.exclusively(process)?;
+        self.match_devices(&mut rig)?;
+        let Header { task, manifest, files, .. } = lock(&self.recorder.desk).header.clone();
+        if task.is_empty() {
+            bail!("{}", rgbs_pipeline::Refusal::NoTask);
+        }
+        let digest = |(name, text): (String, String)| (name, crate::provenance::sha256(text.as_bytes()));
+        Ok(Settings { task, manifest, files: files.into_iter().map(digest).collect() })
+    }
+
+    /// It moves nothing.
+    pub fn record_begin(&self, source: Source, seed: u64, process: i32) -> Result<Answer> {
+        self.record_settings(process)?;
+        let gauges = self.gauges();
+        let mut desk = lock(&self.recorder.desk);
+        desk.wall_clock_due = Time(u64::MAX);
+        desk.catch_up(&self.clock);
+        desk.wall_clock_due = Time(0);
+        if let Some(other) = desk.take.as_ref().filter(|take| take.process != process) {
+            bail!("process {} is recording a take; wait for it to end", other.process);
+        }
+        let header = self.header(&desk, json!(source).as_str().unwrap_or_default(), seed);
+        let health = Health::new(gauges, &header.manifest, source);
+        let take = Take::begin(process, &header, health, self.stops()).into_diagnostic()?;
+        self.piece(desk.take.insert(take))
+    }
+
+    pub fn record_read(&self, process: i32) -> Result<Answer> {
+        self.piece(lock(&self.recorder.desk).take_of(process)?)
+    }
+
+    /// A policy's run ends with its take.
+    pub fn record_end(&self, success: bool, process: i32) -> Result<Answer> {
+        if lock(&self.recorder.desk).take_of(process)?.health.source == Source::Policy {
+            // It is refused only when the daemon is shutting down, which ends the run too.
+            let _ = self.order(Order::EndRun);
+        }
+        let gauges = self.gauges();
+        let mut desk = lock(&self.recorder.desk);
+        desk.catch_up(&self.clock);
+        let interruption = self.interruption(desk.take_of(process)?);
+        let (report, bytes) = desk.take.take().expect("it was just found").finish(success, &gauges)?;
+        Ok((json!(Piece { bytes: bytes.len(), seconds: report.seconds, interruption, report: Some(report) }), bytes))
+    }
+
+    fn piece(&self, take: &mut Take) -> Result<Answer> {
+        let (bytes, seconds) = (take.bytes()?, (self.clock.now() - take.health.began()).as_secs_f64());
+        Ok((json!(Piece { bytes: bytes.len(), seconds, interruption: self.interruption(take), report: None }), bytes))
+    }
+
+    fn interruption(&self, take: &Take) -> Option<String> {
+        take.fault.clone().or((self.stops() != take.stops).then(|| "the robot was stopped".into()))
+    }
+
+    fn header(&self, desk: &Desk, source: &str, seed: u64) -> Header {
+        let mut header = Header { source: source.into(), seed, ..desk.header.clone() };
+        recording::set_note(&mut header, DEVICES_NOTE, &self.senses.reported());
+        header
+    }
+
+    fn dropped_events(&self) -> u64 {
+        self.operator().dropped() + self.recorder.overflowed.load(Relaxed)
+    }
+
+    fn gauges(&self) -> Gauges {
+        let report = self.report();
+        let devices = report.devices.into_iter().zip(&self.senses.monitors).zip(&self.recorder.rates_hz);
+        let devices = devices.map(|((device, (source, monitor)), &rate_hz)| health::Gauge {
+            name: device.name,
+            is_camera: matches!(source, rgbs_safety::Source::Camera(_)),
+            rate_hz,
+            samples: monitor.samples(),
+            bad_frames: device.report.bad_frames,
+        });
+        Gauges {
+            time: self.clock.now(),
+            devices: devices.collect(),
+            counts: report.counts,
+            dropped: self.dropped_events(),
+        }
+    }
+}
