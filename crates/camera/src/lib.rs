@@ -2,6 +2,7 @@
 
 mod calibration;
 mod distortion;
+pub mod edit;
 pub mod import;
 mod intrinsics;
 mod resize;

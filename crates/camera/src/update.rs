@@ -2,6 +2,7 @@
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
+use crate::edit::{set, written_like};
 use crate::import::{Imported, Pose, problem, refuse};
 use crate::{CameraError, Example, Intrinsics, LensModel, Mount};
 
@@ -59,8 +60,7 @@ pub fn update(
     if example != before {
         set(camera, "example", mark);
     }
-    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    Ok((document.to_string().lines().flat_map(|line| [line, ending]).collect(), example))
+    Ok((written_like(text, &document), example))
 }
 
 fn camera<'a>(document: &'a mut DocumentMut, name: &str) -> Result<&'a mut Table, CameraError> {
@@ -129,18 +129,6 @@ fn table<'a>(parent: &'a mut dyn TableLike, key: &'static str) -> Result<&'a mut
     }
     let wrong = unexpected(key, parent.get(key), "a table");
     parent.get_mut(key).and_then(Item::as_table_like_mut).ok_or(wrong)
-}
-
-/// Keeps the comments above and beside the old value.
-fn set(table: &mut dyn TableLike, key: &str, value: impl Into<Value>) {
-    let mut value = value.into();
-    match table.get_mut(key).and_then(Item::as_value_mut) {
-        Some(old) => {
-            *value.decor_mut() = old.decor().clone();
-            *old = value;
-        }
-        None => drop(table.insert(key, value.into())),
-    }
 }
 
 fn unexpected(key: &'static str, found: Option<&Item>, expected: &'static str) -> CameraError {
