@@ -3,20 +3,28 @@
 
 use std::ops::Range;
 
+use candle_core::Result;
+
+use crate::bytes::ByteProduct;
+use crate::method::Format;
 use crate::operation::Maps;
-use crate::packed::Packed;
-use crate::product::{BLOCK_DEPTH, Pieces, Product, Row, TILE_ROWS};
+use crate::packed::{Column, Packed};
+use crate::product::{BLOCK_DEPTH, FLOATS, HALVES, PAIRS, Pieces, Product, Row, TILE_ROWS};
+use crate::quantise::{self, BLOCK_CHANNELS, BLOCK_WORDS, INPUT_WORDS};
 use crate::simd::{Kernel, MAX_LANES, PANEL_VECTORS, Vector};
 use crate::sink::{Epilogue, Sink};
-use crate::{Engine, Window};
+use crate::{ConvSpec, Engine, Window};
 
 /// Output pixels in a task. Their sums stay in the first-level cache.
 const BLOCK_PIXELS: usize = 18 * TILE_ROWS;
 /// With this few input channels a tap is too short to pay for loading and storing its sums.
 const THIN_CHANNELS: usize = 8;
+/// Inputs that a task rounds. Fewer are done sooner than another core could fetch them.
+const ROUNDING_VALUES: usize = 4096;
 
 pub struct Direct {
-    weights: Packed,
+    pub weights: Packed,
+    format: Format,
     window: Window,
     /// The input is padded, and the whole window is one row in several pieces.
     thin: bool,
@@ -26,19 +34,61 @@ pub struct Direct {
 struct Sums([f32; BLOCK_PIXELS * MAX_LANES * PANEL_VECTORS]);
 
 impl Direct {
-    /// `filter(output, weights)` writes one output channel's weights as `[tap][input]`.
-    pub fn new(
-        engine: &Engine,
-        window: Window,
-        [inputs, outputs]: [usize; 2],
-        filter: &(dyn Fn(usize, &mut [f32]) + Sync),
-    ) -> std::io::Result<Self> {
-        let thin = inputs <= THIN_CHANNELS && window.kernel[1] * inputs <= BLOCK_DEPTH && !window.transposed;
-        let pieces = if thin { [window.kernel[0], window.kernel[1] * inputs] } else { [window.taps(), inputs] };
-        Ok(Self { weights: Packed::new(engine, outputs, pieces, filter)?, window, thin })
+    pub fn new(engine: &Engine, spec: &ConvSpec, gains: &[f32], format: Format) -> Result<Self> {
+        let (inputs, window, taps) = (spec.inputs, spec.window, spec.window.taps());
+        let (words, scales) = match format {
+            Format::Floats | Format::Halves => (inputs, 0),
+            Format::Pairs => (inputs.div_ceil(2), 0),
+            Format::Bytes => (inputs.div_ceil(BLOCK_CHANNELS) * BLOCK_WORDS, inputs.div_ceil(BLOCK_CHANNELS)),
+        };
+        let thin = words <= THIN_CHANNELS && window.kernel[1] * words <= BLOCK_DEPTH && !window.transposed;
+        let [pieces, rows] = if thin { [window.kernel[0], window.kernel[1] * words] } else { [taps, words] };
+        let column = Column { pieces, rows, scales, halved: format == Format::Halves };
+        let weights = Packed::new(engine, spec, gains, column, &|filter, column| {
+            let (column, all_scales) = column.split_at_mut(taps * words);
+            engine.isa.vectorise(
+                #[inline(always)]
+                || {
+                    for (tap, (from, to)) in filter.chunks(inputs).zip(column.chunks_mut(words)).enumerate() {
+                        match format {
+                            Format::Floats | Format::Halves => to.copy_from_slice(from),
+                            Format::Pairs => quantise::pairs(from, to),
+                            Format::Bytes => quantise::weights(from, to, &mut all_scales[tap * scales..]),
+                        }
+                    }
+                },
+            )
+        })?;
+        Ok(Self { weights, format, window, thin })
     }
 
     pub fn run(&self, engine: &Engine, input: Maps, epilogue: Epilogue) -> Vec<f32> {
+        let words = match self.format {
+            Format::Floats | Format::Halves => return self.convolve(engine, input, epilogue),
+            Format::Pairs => input.channels.div_ceil(2),
+            Format::Bytes => input.channels.div_ceil(BLOCK_CHANNELS) * INPUT_WORDS,
+        };
+        let (pixels, vnni) = (ROUNDING_VALUES.div_ceil(input.channels), engine.isa.traits().vnni);
+        let mut values = vec![0.0; input.values.len() / input.channels * words];
+        engine.pool.for_each_chunk(&mut values, pixels * words, &|task, chunk| {
+            let from = input.values[task * pixels * input.channels..].chunks(input.channels);
+            engine.isa.vectorise(
+                #[inline(always)]
+                || {
+                    for (to, from) in chunk.chunks_mut(words).zip(from) {
+                        match self.format {
+                            Format::Pairs => quantise::pairs(from, to),
+                            _ => quantise::inputs(from, to, vnni),
+                        }
+                    }
+                },
+            )
+        });
+        self.convolve(engine, Maps { values: &values, channels: words, ..input }, epilogue)
+    }
+
+    /// The input's channels are words in the kernel's format.
+    fn convolve(&self, engine: &Engine, input: Maps, epilogue: Epilogue) -> Vec<f32> {
         let output = self.window.output_size(input.size);
         if !self.thin {
             return self.multiply(engine, input, self.window, Pieces::one(input.channels), output, epilogue);
@@ -80,14 +130,23 @@ impl Direct {
                     taps.list(block.clone(), input, window, output, width);
                 }
                 let sums = &mut sums.0[..block.len() * width];
-                // A lone tap that reaches every pixel needs no cleared sums.
-                let add = window.taps() > 1 || taps.rows.len() < block.len();
+                // In floating point, a lone tap that reaches every pixel needs no cleared sums.
+                let add = window.taps() > 1 || taps.rows.len() < block.len() || self.format == Format::Bytes;
                 if add {
                     sums.fill(0.0);
                 }
                 for (tap, span) in taps.spans.iter().enumerate() {
                     let (rows, weights) = (&taps.rows[span.clone()], self.weights.at(panel, tap));
-                    engine.isa.run(Product { input: input.values, rows, pieces, weights, sums, add });
+                    let (isa, input) = (engine.isa, input.values);
+                    match self.format {
+                        Format::Floats => isa.run(Product::<FLOATS> { input, rows, pieces, weights, sums, add }),
+                        Format::Halves => isa.run(Product::<HALVES> { input, rows, pieces, weights, sums, add }),
+                        Format::Pairs => isa.run_dots(Product::<PAIRS> { input, rows, pieces, weights, sums, add }),
+                        Format::Bytes => {
+                            let (blocks, scales) = (pieces.length / INPUT_WORDS, self.weights.scales(panel, tap));
+                            isa.run_dots(ByteProduct { input, rows, blocks, weights, scales, sums })
+                        }
+                    }
                 }
                 engine.isa.run(Store { sink: &sink, sums, first, channel: panel * width });
             }

@@ -1,11 +1,19 @@
 //! What follows a convolution and needs all of it first: group norm, then Mish, FiLM, residual and ReLU in one pass.
 
+use std::ops::Range;
+
 use crate::Engine;
+use crate::pool::Parts;
 
 /// PyTorch's default for every norm.
 pub const NORM_EPSILON: f64 = 1e-5;
 /// Values in a task. Fewer are done sooner than another core could fetch them.
-const TASK_VALUES: usize = 16 * 1024;
+const TASK_VALUES: usize = 1024;
+/// A task has up to this many pixels. A sequence has fewer, so threads divide it by channels, as they computed it.
+const TASK_PIXELS: usize = 128;
+/// And at least this many channels, so that it reads whole runs of cache lines.
+const TASK_CHANNELS: usize = 64;
+const SUM_LANES: usize = 8;
 
 /// One value per channel in each vector.
 #[derive(Clone, Debug)]
@@ -71,44 +79,82 @@ pub struct Finish<'a> {
     pub activation: Activation,
     /// A shift per channel, or a scale per channel and then a shift.
     pub film: Option<&'a [f32]>,
+    pub residual: Option<&'a [f32]>,
     pub channels: usize,
 }
 
+/// How a batch is divided into tasks, each some pixels of one image and some whole groups of channels. It depends on
+/// an image's shape alone, and so does the order of the sums.
+struct Grid {
+    pixels: usize,
+    channels: usize,
+    /// Channels in a task.
+    span: usize,
+    /// Tasks along an image's pixels, and along its channels.
+    down: usize,
+    across: usize,
+}
+
+impl Grid {
+    fn new(pixels: usize, channels: usize, group: usize) -> Self {
+        let span = (TASK_VALUES / pixels).max(TASK_CHANNELS).next_multiple_of(group);
+        Self { pixels, channels, span, down: pixels.div_ceil(TASK_PIXELS), across: channels.div_ceil(span) }
+    }
+
+    /// A task's band of pixels, counted through the batch, then those pixels and its channels.
+    #[inline(always)]
+    fn task(&self, task: usize) -> (usize, Range<usize>, Range<usize>) {
+        let (band, channel) = (task / self.across, task % self.across * self.span);
+        let (image, pixel) = (band / self.down * self.pixels, band % self.down * TASK_PIXELS);
+        let pixels = image + pixel..image + self.pixels.min(pixel + TASK_PIXELS);
+        (band, pixels, channel..self.channels.min(channel + self.span))
+    }
+}
+
 impl Finish<'_> {
-    /// `image` and `residual` are one item of a batch.
-    pub fn run(&self, engine: &Engine, image: &mut [f32], residual: Option<&[f32]>) {
+    pub fn run(&self, engine: &Engine, values: &mut [f32], batch: usize) {
         let channels = self.channels;
+        let group = if let Norm::Group { groups, .. } = self.norm { channels / groups } else { 1 };
+        let grid = Grid::new(values.len() / batch / channels, channels, group);
         let affine = match self.norm {
-            Norm::Group { groups, scale, shift } => Some((group_affine(engine, image, *groups, scale), shift)),
+            Norm::Group { scale, shift, .. } => Some((group_affine(engine, values, &grid, group, scale), shift)),
             Norm::None | Norm::Batch { .. } => None,
         };
-        let film = self.film.map(|film| film.split_at(film.len() - channels));
-        let task_values = TASK_VALUES.next_multiple_of(channels);
-        engine.pool.for_each_chunk(image, task_values, &|task, values| {
+        let (film, values) = (self.film.map(|film| film.split_at(film.len() - channels)), Parts::new(values));
+        engine.pool.run(batch * grid.down * grid.across, &|tasks| {
             engine.isa.vectorise(
                 #[inline(always)]
                 || {
-                    for (index, pixel) in values.chunks_exact_mut(channels).enumerate() {
-                        if let Some(([mean, gain], shift)) = &affine {
-                            for (((value, mean), gain), shift) in pixel.iter_mut().zip(mean).zip(gain).zip(*shift) {
-                                *value = (*value - mean) * gain + shift;
+                    for task in tasks {
+                        let (band, pixels, span) = grid.task(task);
+                        let (first, in_batch) = (span.start, band / grid.down * channels + span.start);
+                        for pixel in pixels {
+                            let at = pixel * channels + first;
+                            // SAFETY: one task has these channels of this pixel.
+                            #[allow(unsafe_code)]
+                            let pixel = unsafe { values.take(at..at + span.len()) };
+                            if let Some(([means, gains], shifts)) = &affine {
+                                let terms = means[in_batch..].iter().zip(&gains[in_batch..]).zip(&shifts[first..]);
+                                for (value, ((mean, gain), shift)) in pixel.iter_mut().zip(terms) {
+                                    *value = (*value - mean) * gain + shift;
+                                }
                             }
-                        }
-                        if self.activation == Activation::Mish {
-                            for value in pixel.iter_mut() {
-                                *value = mish(*value);
+                            if self.activation == Activation::Mish {
+                                for value in pixel.iter_mut() {
+                                    *value = mish(*value);
+                                }
                             }
-                        }
-                        if let Some((scale, shift)) = film {
-                            combine(pixel, scale, |value, scale| value * scale);
-                            combine(pixel, shift, |value, shift| value + shift);
-                        }
-                        if let Some(residual) = residual {
-                            combine(pixel, &residual[task * task_values + index * channels..], |value, r| value + r);
-                        }
-                        if self.activation == Activation::Relu {
-                            for value in pixel.iter_mut() {
-                                *value = if *value < 0.0 { 0.0 } else { *value };
+                            if let Some((scale, shift)) = film {
+                                combine(pixel, scale.get(first..).unwrap_or_default(), |value, scale| value * scale);
+                                combine(pixel, &shift[first..], |value, shift| value + shift);
+                            }
+                            if let Some(residual) = self.residual {
+                                combine(pixel, &residual[at..], |value, residual| value + residual);
+                            }
+                            if self.activation == Activation::Relu {
+                                for value in pixel.iter_mut() {
+                                    *value = if *value < 0.0 { 0.0 } else { *value };
+                                }
                             }
                         }
                     }
@@ -125,29 +171,57 @@ pub(crate) fn combine<T: Copy>(values: &mut [T], others: &[f32], with: impl Fn(T
     }
 }
 
-/// Each channel's mean, and its scale over its standard deviation.
-fn group_affine(engine: &Engine, image: &[f32], groups: usize, scale: &[f32]) -> [Vec<f32>; 2] {
-    let channels = scale.len();
-    let (mut sums, mut squares) = (vec![0.0; channels], vec![0.0; channels]);
-    engine.isa.vectorise(
-        #[inline(always)]
-        || {
-            for pixel in image.chunks_exact(channels) {
-                combine(&mut sums, pixel, |sum, value| sum + f64::from(value));
-                combine(&mut squares, pixel, |sum, value| sum + f64::from(value) * f64::from(value));
-            }
-        },
-    );
-    let (count, width) = ((image.len() / groups) as f64, channels / groups);
-    let (mut means, mut gains) = (vec![0.0; channels], scale.to_vec());
-    for group in (0..groups).map(|group| group * width..(group + 1) * width) {
-        let (sum, square) = group.clone().fold((0.0, 0.0), |(sum, square), c| (sum + sums[c], square + squares[c]));
+/// For each image and channel, its group's mean, and its scale over its group's standard deviation.
+fn group_affine(engine: &Engine, values: &[f32], grid: &Grid, group: usize, scale: &[f32]) -> [Vec<f32>; 2] {
+    let (channels, groups) = (grid.channels, grid.channels / group);
+    let batch = values.len() / (grid.pixels * channels);
+    let mut moments = vec![[0.0; 2]; batch * grid.down * groups];
+    let parts = Parts::new(&mut moments);
+    engine.pool.run(batch * grid.down * grid.across, &|tasks| {
+        engine.isa.vectorise(
+            #[inline(always)]
+            || {
+                for task in tasks {
+                    let (band, pixels, span) = grid.task(task);
+                    let pixels = &values[pixels.start * channels..pixels.end * channels];
+                    for first in span.step_by(group) {
+                        let at = band * groups + first / group;
+                        // SAFETY: one task has this group of this band.
+                        #[allow(unsafe_code)]
+                        let part = unsafe { parts.take(at..at + 1) };
+                        part[0] = sum_and_squares(pixels, channels, first..first + group);
+                    }
+                }
+            },
+        )
+    });
+    let count = (grid.pixels * group) as f64;
+    let (mut means, mut gains) = (vec![0.0; batch * channels], scale.repeat(batch));
+    for (index, (means, gains)) in means.chunks_mut(group).zip(gains.chunks_mut(group)).enumerate() {
+        let bands = moments[index / groups * grid.down * groups + index % groups..].iter().step_by(groups);
+        let [sum, squares] = bands.take(grid.down).fold([0.0; 2], |all, band| [all[0] + band[0], all[1] + band[1]]);
         let mean = sum / count;
-        let inverse = ((square / count - mean * mean).max(0.0) + NORM_EPSILON).sqrt().recip() as f32;
-        means[group.clone()].fill(mean as f32);
-        gains[group].iter_mut().for_each(|gain| *gain *= inverse);
+        let inverse = ((squares / count - mean * mean).max(0.0) + NORM_EPSILON).sqrt().recip() as f32;
+        means.fill(mean as f32);
+        gains.iter_mut().for_each(|gain| *gain *= inverse);
     }
     [means, gains]
+}
+
+#[inline(always)]
+fn sum_and_squares(pixels: &[f32], channels: usize, group: Range<usize>) -> [f64; 2] {
+    let (mut sums, mut squares, mut odd) = ([0.0; SUM_LANES], [0.0; SUM_LANES], [0.0; 2]);
+    for pixel in pixels.chunks_exact(channels) {
+        let (whole, rest) = pixel[group.clone()].as_chunks::<SUM_LANES>();
+        for values in whole {
+            combine(&mut sums, values, |sum, value| sum + f64::from(value));
+            combine(&mut squares, values, |sum, value| sum + f64::from(value) * f64::from(value));
+        }
+        for &value in rest {
+            odd = [odd[0] + f64::from(value), odd[1] + f64::from(value) * f64::from(value)];
+        }
+    }
+    [odd[0] + sums.iter().sum::<f64>(), odd[1] + squares.iter().sum::<f64>()]
 }
 
 #[cfg(test)]

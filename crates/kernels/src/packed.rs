@@ -2,33 +2,44 @@
 
 use std::sync::Mutex;
 
-use memmap2::MmapMut;
+use candle_core::Result;
 
-use crate::Engine;
+use crate::arena::Words;
+use crate::quantise::pair;
+use crate::simd::PANEL_VECTORS;
+use crate::{ConvSpec, Engine};
 
 /// Rows are dealt out in turn to this many distant regions. A core's prefetchers follow each one, and so draw
 /// half as much again from memory as they do from a single region.
 pub const STREAMS: usize = 4;
-const PAGE_VALUES: usize = 4096 / size_of::<f32>();
-const HUGE_PAGE_BYTES: usize = 2 << 20;
-/// A smaller layer would waste most of a huge page.
-const HUGE_FROM_BYTES: usize = HUGE_PAGE_BYTES / 8;
+const PAGE_WORDS: usize = 4096 / size_of::<f32>();
 
-/// `[stream][panel][piece][row][column]`. A panel holds a few output channels, one to a column, and is zero past
-/// the last. A piece is the rows that meet one run of inputs, such as a tap's.
+/// One output channel's words: `pieces` runs of `rows`, and then `pieces` runs of `scales`. A piece is what meets
+/// one run of inputs, such as a tap's.
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub pieces: usize,
+    pub rows: usize,
+    pub scales: usize,
+    /// A row is stored as one vector, with the panel's two as its bf16 halves. Scales always are.
+    pub halved: bool,
+}
+
+/// `[stream][panel][piece][row][column]`, then the scales as `[panel][piece][scale][lane]`. A panel holds a few
+/// output channels, one to a column, and is zero past the last.
 pub struct Packed {
-    memory: MmapMut,
-    start: usize,
+    words: Words,
     /// Columns in a panel.
     pub width: usize,
     pub panels: usize,
     pieces: usize,
-    /// Values that a piece has in each stream.
-    piece_values: usize,
-    stream_values: usize,
+    /// What a piece has in each stream, and among the scales.
+    piece_words: usize,
+    scale_words: usize,
+    stream_words: usize,
 }
 
-/// The weights from some piece on. Row `r` starts at `r % STREAMS * stream + r / STREAMS * width`.
+/// The weights from some piece on. Row `r` is row `r / STREAMS` of the stream at `r % STREAMS * stream`.
 #[derive(Clone, Copy)]
 pub struct Weights<'a> {
     pub values: &'a [f32],
@@ -36,62 +47,111 @@ pub struct Weights<'a> {
 }
 
 impl Packed {
-    /// `fill(output, column)` writes one output channel's weights: `pieces` runs of `rows`.
+    /// `encode(filter, words)` turns one output channel's weights, as `[tap][input]` times its gain, into a column.
     pub fn new(
         engine: &Engine,
-        outputs: usize,
-        [pieces, rows]: [usize; 2],
-        fill: &(dyn Fn(usize, &mut [f32]) + Sync),
-    ) -> std::io::Result<Self> {
-        let width = engine.isa.panel();
-        let (panels, piece_values) = (outputs.div_ceil(width), rows.div_ceil(STREAMS) * width);
+        spec: &ConvSpec,
+        gains: &[f32],
+        column: Column,
+        encode: &(dyn Fn(&[f32], &mut [f32]) + Sync),
+    ) -> Result<Self> {
+        let (Column { pieces, rows, scales, halved }, lanes) = (column, engine.isa.traits().lanes);
+        let (width, row_words) = (lanes * PANEL_VECTORS, if halved { lanes } else { lanes * PANEL_VECTORS });
+        let (panels, piece_words, scale_words) =
+            (spec.outputs.div_ceil(width), rows.div_ceil(STREAMS) * row_words, scales * lanes);
         // The extra part of a page keeps the streams in different cache sets.
-        let stream_values = (panels * pieces * piece_values).next_multiple_of(PAGE_VALUES) + PAGE_VALUES / STREAMS;
-        let (mut memory, start) = allocate(STREAMS * stream_values * size_of::<f32>())?;
+        let stream_words = (panels * pieces * piece_words).next_multiple_of(PAGE_WORDS) + PAGE_WORDS / STREAMS;
+        let mut words = engine.arena.zeroed(STREAMS * stream_words + panels * pieces * scale_words)?;
 
-        let mut shares: Vec<_> = (0..panels).map(|_| Mutex::new(Vec::new())).collect();
-        for stream in bytemuck::cast_slice_mut::<_, f32>(&mut memory[start..]).chunks_mut(stream_values).take(STREAMS) {
-            for (share, values) in shares.iter_mut().zip(stream.chunks_mut(pieces * piece_values)) {
-                share.get_mut().expect("not yet shared").push(values);
-            }
-        }
+        let (streams, all_scales) = words.split_at_mut(STREAMS * stream_words);
+        let mut streams: Vec<_> =
+            streams.chunks_mut(stream_words).map(|s| s.chunks_mut(pieces * piece_words)).collect();
+        let mut all_scales = all_scales.chunks_mut((pieces * scale_words).max(1));
+        let mut share = || {
+            let rows: [_; STREAMS] = std::array::from_fn(|index| streams[index].next().unwrap_or_default());
+            Mutex::new((rows, all_scales.next().unwrap_or_default()))
+        };
+        let shares: Vec<_> = (0..panels).map(|_| share()).collect();
+        let (length, failure) = (spec.inputs * spec.window.taps(), Mutex::new(Ok(())));
+        // The odd cache line keeps the columns out of each other's cache sets.
+        let stride = (pieces * (rows + scales)).next_multiple_of(32) + 16;
         engine.pool.run(panels, &|tasks| {
-            let mut columns = vec![0.0; pieces * rows * width];
+            let (mut sources, mut filter) = (vec![0.0; width * length], vec![0.0; length]);
+            let mut columns = vec![0.0; width * stride];
             for panel in tasks {
-                let used = width.min(outputs - panel * width);
-                for (index, column) in columns.chunks_mut(pieces * rows).take(used).enumerate() {
-                    fill(panel * width + index, column);
+                let (first, used) = (panel * width, width.min(spec.outputs - panel * width));
+                if let Err(error) = (spec.filters)(first, &mut sources[..used * length]) {
+                    *failure.lock().expect("nothing panics with it") = Err(error);
+                    continue;
                 }
-                let mut streams = shares[panel].lock().expect("one task has each panel");
-                for (piece, row) in (0..pieces).flat_map(|piece| (0..rows).map(move |row| (piece, row))) {
-                    let values = &mut streams[row % STREAMS][piece * piece_values + row / STREAMS * width..][..used];
-                    for (column, value) in values.iter_mut().enumerate() {
-                        // Trained networks hold some subnormal weights, which many processors multiply very slowly.
-                        let weight = columns[(column * pieces + piece) * rows + row];
-                        *value = if weight.abs() < f32::MIN_POSITIVE { 0.0 } else { weight };
+                for (index, column) in columns.chunks_mut(stride).take(used).enumerate() {
+                    by_tap(
+                        engine,
+                        &sources[index * length..][..length],
+                        spec.inputs,
+                        gains[first + index],
+                        &mut filter,
+                    );
+                    encode(&filter, &mut column[..pieces * (rows + scales)]);
+                }
+                columns[used * stride..].fill(0.0);
+                let (streams, to_scales) = &mut *shares[panel].lock().expect("one task has each panel");
+                for piece in 0..pieces {
+                    for row in 0..rows {
+                        let to = &mut streams[row % STREAMS][piece * piece_words + row / STREAMS * row_words..];
+                        gather(&columns[piece * rows + row..], stride, halved, &mut to[..row_words]);
                     }
+                }
+                for (index, to) in to_scales.chunks_mut(lanes).enumerate() {
+                    gather(&columns[pieces * rows + index..], stride, true, to);
                 }
             }
         });
         drop(shares);
-        Ok(Self { memory, start, width, panels, pieces, piece_values, stream_values })
+        failure.into_inner().expect("nothing panics with it")?;
+        Ok(Self { words, width, panels, pieces, piece_words, scale_words, stream_words })
     }
 
     pub fn at(&self, panel: usize, piece: usize) -> Weights<'_> {
-        let values: &[f32] = bytemuck::cast_slice(&self.memory[self.start..]);
-        Weights { values: &values[(panel * self.pieces + piece) * self.piece_values..], stream: self.stream_values }
+        Weights { values: &self.words[(panel * self.pieces + piece) * self.piece_words..], stream: self.stream_words }
+    }
+
+    pub fn scales(&self, panel: usize, piece: usize) -> &[f32] {
+        &self.words[STREAMS * self.stream_words + (panel * self.pieces + piece) * self.scale_words..]
+    }
+
+    /// What one pass reads.
+    pub fn bytes(&self) -> usize {
+        self.panels * self.pieces * (STREAMS * self.piece_words + self.scale_words) * size_of::<f32>()
     }
 }
 
-/// Zeroed memory, and the offset at which to use it.
-fn allocate(bytes: usize) -> std::io::Result<(MmapMut, usize)> {
-    if bytes < HUGE_FROM_BYTES {
-        return Ok((MmapMut::map_anon(bytes)?, 0));
+/// From `[input][tap]` to `[tap][input]`.
+fn by_tap(engine: &Engine, source: &[f32], inputs: usize, gain: f32, filter: &mut [f32]) {
+    let taps = source.len() / inputs;
+    for (tap, to) in filter.chunks_mut(inputs).enumerate() {
+        for (to, from) in to.iter_mut().zip(source.chunks_exact(taps)) {
+            *to = from[tap];
+        }
     }
-    let memory = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE_BYTES) + HUGE_PAGE_BYTES)?;
-    // Only advice: a kernel without huge pages refuses it, and the layer is then a little slower.
-    #[cfg(target_os = "linux")]
-    let _ = memory.advise(memmap2::Advice::HugePage);
-    let start = memory.as_ptr().align_offset(HUGE_PAGE_BYTES);
-    Ok((memory, start))
+    engine.isa.vectorise(
+        #[inline(always)]
+        || filter.iter_mut().for_each(|weight| *weight = flush(*weight * gain)),
+    );
+}
+
+/// Trained networks hold some subnormal weights, which many processors multiply very slowly.
+#[inline(always)]
+pub fn flush(weight: f32) -> f32 {
+    if weight.abs() < f32::MIN_POSITIVE { 0.0 } else { weight }
+}
+
+/// The first word of each column.
+#[inline(always)]
+fn gather(columns: &[f32], stride: usize, halved: bool, row: &mut [f32]) {
+    let second = row.len() * stride;
+    for (index, word) in row.iter_mut().enumerate() {
+        let at = index * stride;
+        *word = if halved { pair(columns[at], columns[second + at]) } else { columns[at] };
+    }
 }

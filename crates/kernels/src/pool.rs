@@ -4,6 +4,8 @@
 //! only for workers that have joined its job, so one that gets no core delays nobody.
 #![allow(unsafe_code)]
 
+use std::marker::PhantomData;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
@@ -110,16 +112,35 @@ impl Pool {
 
     /// Calls `work` with each chunk of `values` and its index.
     pub fn for_each_chunk(&self, values: &mut [f32], length: usize, work: &(dyn Fn(usize, &mut [f32]) + Sync)) {
-        let (total, start) = (values.len(), AtomicPtr::new(values.as_mut_ptr()));
+        let (total, parts) = (values.len(), Parts::new(values));
         self.run(total.div_ceil(length), &|tasks| {
             for task in tasks {
-                let at = task * length;
-                // SAFETY: the chunks lie inside `values` without overlapping, and each is handed out once.
-                work(task, unsafe {
-                    std::slice::from_raw_parts_mut(start.load(Relaxed).add(at), length.min(total - at))
-                });
+                // SAFETY: the chunks do not overlap, and each is handed out once.
+                work(task, unsafe { parts.take(task * length..total.min((task + 1) * length)) });
             }
         });
+    }
+}
+
+/// A slice that tasks divide among themselves.
+pub struct Parts<'a, T> {
+    start: AtomicPtr<T>,
+    length: usize,
+    borrowed: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T: Send> Parts<'a, T> {
+    pub fn new(values: &'a mut [T]) -> Self {
+        Self { start: AtomicPtr::new(values.as_mut_ptr()), length: values.len(), borrowed: PhantomData }
+    }
+
+    /// # Safety
+    /// No other part that is still in use may overlap this one.
+    #[inline(always)]
+    pub unsafe fn take(&self, range: Range<usize>) -> &'a mut [T] {
+        assert!(range.start <= range.end && range.end <= self.length);
+        // SAFETY: inside the slice, and the caller's alone.
+        unsafe { std::slice::from_raw_parts_mut(self.start.load(Relaxed).add(range.start), range.len()) }
     }
 }
 

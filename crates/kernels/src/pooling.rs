@@ -7,21 +7,22 @@ use candle_core::{Result, Tensor, bail};
 use crate::finish::{combine, exp};
 use crate::operation::{Maps, apply};
 use crate::simd::{Kernel, Vector};
-use crate::{Engine, Window};
+use crate::{Backend, Engine, Window, plain};
 
 const MAXIMA_VECTORS: usize = 4;
 
 impl Engine {
     /// Padding is ignored, not read as zero.
     pub fn max_pool(&self, input: &Tensor, window: Window) -> Result<Tensor> {
-        apply("max-pool", input, &|Maps { values, batch, size, channels }| {
-            let [height, width] = window.output_size(size);
-            if height * width == 0
-                || window.transposed
-                || (0..2).any(|axis| window.padding[axis] >= window.kernel[axis])
-            {
-                bail!("{window:?} cannot pool an input of {size:?}");
-            }
+        let size = [input.dim(1)?, input.dim(2)?];
+        let [height, width] = window.output_size(size);
+        if height * width == 0 || window.transposed || (0..2).any(|axis| window.padding[axis] >= window.kernel[axis]) {
+            bail!("{window:?} cannot pool an input of {size:?}");
+        }
+        if self.backend != Backend::Cpu {
+            return plain::max_pool(input, window);
+        }
+        apply("max-pool", input, &|Maps { values, batch, channels, .. }| {
             let inside = |axis: usize, position: usize| {
                 let (start, padding) = (position * window.stride[axis], window.padding[axis]);
                 start.saturating_sub(padding)..size[axis].min(start + window.kernel[axis] - padding)
@@ -41,10 +42,14 @@ impl Engine {
     /// Each channel's expected position under a softmax over the map: `[batch, 1, 1, 2 * channels]`, as x and y
     /// in turn. `grid` holds each pixel's x and y.
     pub fn spatial_softmax(&self, input: &Tensor, grid: &[f32]) -> Result<Tensor> {
-        apply("spatial-softmax", input, &|Maps { values, batch, size, channels }| {
-            if grid.len() != 2 * size[0] * size[1] {
-                bail!("a grid of {} values does not fit a map of {size:?}", grid.len());
-            }
+        let size = [input.dim(1)?, input.dim(2)?];
+        if grid.len() != 2 * size[0] * size[1] {
+            bail!("a grid of {} values does not fit a map of {size:?}", grid.len());
+        }
+        if self.backend != Backend::Cpu {
+            return plain::spatial_softmax(input, grid);
+        }
+        apply("spatial-softmax", input, &|Maps { values, batch, channels, .. }| {
             let mut output = vec![0.0; batch * 2 * channels];
             self.pool.for_each_chunk(&mut output, 2 * channels, &|image, output| {
                 let pixels = values[image * values.len() / batch..][..values.len() / batch].chunks_exact(channels);

@@ -1,18 +1,17 @@
 //! Each fast layer against the same layer in stock Candle operations, in f64, on every instruction set of this machine.
 
-use candle_core::{D, DType, Device, Result, Tensor};
+use candle_core::{DType, Device, Result, Tensor};
+use half::bf16;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::{Activation, Conv, ConvSpec, Engine, Extras, Isa, Norm, Window};
+use crate::finish::NORM_EPSILON;
+use crate::method::{Format, Method};
+use crate::plain::{self, Plain};
+use crate::quantise::{self, BLOCK_CHANNELS};
+use crate::{Activation, Backend, Conv, ConvSpec, Engine, Extras, Isa, Norm, Precision, Window};
 
-const EPSILON: f64 = 1e-5;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Method {
-    Direct,
-    Winograd,
-}
+const FORMATS: [Format; 4] = [Format::Floats, Format::Halves, Format::Pairs, Format::Bytes];
 
 /// Values spread evenly over -1 to 1.
 struct Random(u64);
@@ -31,29 +30,70 @@ impl Random {
     }
 }
 
-fn wide(values: &[f32]) -> Result<Tensor> {
-    Tensor::new(values, &Device::Cpu)?.to_dtype(DType::F64)
+fn wide(tensor: &Tensor) -> Result<Tensor> {
+    tensor.to_dtype(DType::F64)
 }
 
-fn channels_first(maps: &Tensor) -> Result<Tensor> {
-    maps.to_dtype(DType::F64)?.permute((0, 3, 1, 2))?.contiguous()
+fn values(tensor: &Tensor) -> Result<Vec<f32>> {
+    tensor.flatten_all()?.to_vec1()
 }
 
-fn channels_last(maps: &Tensor) -> Result<Tensor> {
-    maps.permute((0, 2, 3, 1))?.contiguous()
+/// The largest difference, beside the twin's largest value.
+fn error(result: &Tensor, twin: &Tensor) -> Result<f64> {
+    assert_eq!(result.dims(), twin.dims());
+    assert!(values(result)?.iter().all(|value| value.is_finite()));
+    let largest = |tensor: Tensor| tensor.abs()?.max_all()?.to_scalar::<f64>();
+    Ok(largest((wide(result)? - twin)?)? / largest(twin.clone())?.max(1.0))
 }
 
 /// The result must be near the twin's, and the same to the bit on one thread and on three.
-fn compare(twin: &Tensor, tolerance: f64, fast: impl Fn(&Engine) -> Result<Tensor>) -> Result<()> {
-    let largest = |tensor: Tensor| tensor.abs()?.max_all()?.to_scalar::<f64>();
-    for isa in Isa::available() {
+fn compare(isas: Vec<Isa>, twin: &Tensor, tolerance: f64, fast: impl Fn(&Engine) -> Result<Tensor>) -> Result<()> {
+    assert!(!isas.is_empty());
+    for isa in isas {
         let (alone, shared) = (fast(&Engine::new(isa, 1)?)?, fast(&Engine::new(isa, 3)?)?);
-        assert_eq!(alone.dims(), twin.dims());
-        assert_eq!(alone.flatten_all()?.to_vec1::<f32>()?, shared.flatten_all()?.to_vec1::<f32>()?);
-        let error = largest((alone.to_dtype(DType::F64)? - twin)?)? / largest(twin.clone())?.max(1.0);
+        assert_eq!(values(&alone)?, values(&shared)?);
+        let error = error(&alone, twin)?;
         assert!(error < tolerance, "{}: off by {error:e}", isa.name());
     }
     Ok(())
+}
+
+fn isas_for(format: Format) -> Vec<Isa> {
+    Isa::available().into_iter().filter(|isa| format != Format::Pairs || isa.traits().pairs).collect()
+}
+
+fn reader(weights: &[f32], outputs: usize) -> impl Fn(usize, &mut [f32]) -> Result<()> {
+    move |first, filters| {
+        filters.copy_from_slice(&weights[first * (weights.len() / outputs)..][..filters.len()]);
+        Ok(())
+    }
+}
+
+fn bare(inputs: usize, outputs: usize, window: Window, filters: crate::Filters) -> ConvSpec {
+    let (precision, norm, activation) = (Precision::F32, Norm::None, Activation::None);
+    ConvSpec { inputs, outputs, window, filters, precision, bias: None, norm, activation, usual_input: [1; 3] }
+}
+
+/// The inputs and the weights that a kernel really multiplies.
+fn rounded(format: Format, x: &Tensor, weights: &[f32], taps: usize) -> Result<(Tensor, Vec<f32>)> {
+    let (mut pixels, mut weights, inputs) = (values(x)?, weights.to_vec(), x.dim(3)?);
+    let halve = |values: &mut [f32]| values.iter_mut().for_each(|value| *value = bf16::from_f32(*value).to_f32());
+    match format {
+        Format::Floats => {}
+        Format::Halves => halve(&mut weights),
+        Format::Pairs => [&mut pixels[..], &mut weights[..]].into_iter().for_each(halve),
+        Format::Bytes => {
+            pixels = pixels.chunks(inputs).flat_map(|pixel| quantise::rounded(pixel, false)).collect();
+            for filter in weights.chunks_mut(inputs * taps) {
+                for tap in 0..taps {
+                    let run: Vec<_> = filter[tap..].iter().step_by(taps).copied().collect();
+                    let run = quantise::rounded(&run, true);
+                    filter[tap..].iter_mut().step_by(taps).zip(run).for_each(|(to, from)| *to = from);
+                }
+            }
+        }
+    }
+    Ok((Tensor::from_vec(pixels, x.shape(), x.device())?, weights))
 }
 
 #[derive(Clone, Debug)]
@@ -91,38 +131,7 @@ fn cases(layer: impl Strategy<Value = ([usize; 4], Window)>) -> impl Strategy<Va
         })
 }
 
-fn plain_conv(x: &Tensor, weight: &Tensor, outputs: usize, window: Window) -> Result<Tensor> {
-    let (x, inputs) = (channels_first(x)?, x.dim(3)?);
-    let Window { kernel, stride: [_, stride], padding: [_, padding], transposed } = window;
-    let y = if transposed {
-        // Without padding, since Candle's own size formula underflows on short inputs; padding only trims the ends.
-        let whole = x.squeeze(2)?.conv_transpose1d(&weight.reshape((inputs, outputs, ()))?, 0, 0, stride, 1, 1)?;
-        whole.narrow(2, padding, whole.dim(2)? - 2 * padding)?.unsqueeze(2)?
-    } else if window == Window::line(kernel[1], stride, padding) && x.dim(2)? == 1 {
-        x.squeeze(2)?.conv1d(&weight.reshape((outputs, inputs, ()))?, padding, stride, 1, 1)?.unsqueeze(2)?
-    } else {
-        x.conv2d(&weight.reshape((outputs, inputs, kernel[0], kernel[1]))?, padding, stride, 1, 1)?
-    };
-    channels_last(&y)
-}
-
-fn plain_norm(y: Tensor, norm: &Norm) -> Result<Tensor> {
-    let (normed, scale, shift) = match norm {
-        Norm::None => return Ok(y),
-        Norm::Batch { scale, shift, mean, variance } => {
-            (y.broadcast_sub(&wide(mean)?)?.broadcast_div(&(wide(variance)? + EPSILON)?.sqrt()?)?, scale, shift)
-        }
-        Norm::Group { groups, scale, shift } => {
-            let first = channels_first(&y)?;
-            let grouped = first.reshape((y.dim(0)?, *groups, ()))?;
-            let centred = grouped.broadcast_sub(&grouped.mean_keepdim(2)?)?;
-            let normed = centred.broadcast_div(&(centred.sqr()?.mean_keepdim(2)? + EPSILON)?.sqrt()?)?;
-            (channels_last(&normed.reshape(first.shape())?)?, scale, shift)
-        }
-    };
-    normed.broadcast_mul(&wide(scale)?)?.broadcast_add(&wide(shift)?)
-}
-
+/// The twin gets the operands as the kernel rounds them, so that every format is held to f32's tolerance.
 fn check_conv(case: &Case, method: Method) -> Result<()> {
     let Case { input, outputs, window, activation, .. } = *case;
     let (inputs, mut random) = (input[3], Random(case.seed));
@@ -133,48 +142,43 @@ fn check_conv(case: &Case, method: Method) -> Result<()> {
     let bias = case.bias.then_some(bias);
     // Groups of a few values are ill-conditioned, whoever normalises them.
     let groups = (1..=8).rfind(|groups| outputs % groups == 0 && outputs / groups >= 4);
+    let format = if let Method::Direct(format) = method { format } else { Format::Floats };
     let norm = match (case.norm, groups) {
-        (1, _) => Norm::Batch { scale, shift, mean, variance: variance.iter().map(|v| v + 1.2).collect() },
+        (1, _) if format == Format::Floats => {
+            Norm::Batch { scale, shift, mean, variance: variance.iter().map(|v| v + 1.2).collect() }
+        }
+        // BatchNorm is folded in before rounding, which only a gain that is a power of two leaves as it was.
+        (1, _) => {
+            let scale = scale.iter().map(|scale| (2.0 * scale).round().exp2()).collect();
+            Norm::Batch { scale, shift, mean, variance: vec![1.0 - NORM_EPSILON as f32; outputs] }
+        }
         (2, Some(groups)) => Norm::Group { groups, scale, shift },
         _ => Norm::None,
     };
 
-    // One at a time: Candle's transposed convolution gives other results for a batch than for its items.
-    let items = (0..input[0]).map(|item| plain_conv(&x.narrow(0, item, 1)?, &wide(&weight)?, outputs, window));
-    let mut y = Tensor::cat(&items.collect::<Result<Vec<_>>>()?, 0)?;
+    let [height, width] = window.output_size([input[1], input[2]]);
     let film = (case.film > 0).then(|| random.tensor(&[case.film, outputs])).transpose()?;
-    let residual = case.residual.then(|| random.tensor(y.dims())).transpose()?;
-    if let Some(bias) = &bias {
-        y = y.broadcast_add(&wide(bias)?)?;
-    }
-    y = plain_norm(y, &norm)?;
-    if activation == Activation::Mish {
-        y = (&y * (y.exp()? + 1.0)?.log()?.tanh()?)?;
-    }
-    if let Some(film) = &film {
-        let film = film.to_dtype(DType::F64)?;
-        if case.film == 2 {
-            y = y.broadcast_mul(&film.get(0)?)?;
-        }
-        y = y.broadcast_add(&film.get(case.film - 1)?)?;
-    }
-    if let Some(residual) = &residual {
-        y = (y + residual.to_dtype(DType::F64)?)?;
-    }
-    if activation == Activation::Relu {
-        y = y.relu()?;
-    }
+    let residual = case.residual.then(|| random.tensor(&[input[0], height, width, outputs])).transpose()?;
+    let (extras, filters) = (Extras { film: film.as_ref(), residual: residual.as_ref() }, reader(&weight, outputs));
+    let spec = ConvSpec { bias, norm, activation, ..bare(inputs, outputs, window, &filters) };
 
-    let usual_input = if method == Method::Winograd { [1, 64, 64] } else { [1; 3] };
-    compare(&y, 1e-5, |engine| {
-        let (bias, norm) = (bias.clone(), norm.clone());
-        let conv = Conv::new(
-            engine,
-            ConvSpec { inputs, outputs, window, weight: &weight, bias, norm, activation, usual_input },
-        )?;
-        assert_eq!(conv.is_winograd(), method == Method::Winograd);
-        conv.forward_with(&x, Extras { film: film.as_ref(), residual: residual.as_ref() })
-    })
+    let (rounded_x, rounded_weight) = rounded(format, &x, &weight, window.taps())?;
+    let rounded_filters = reader(&rounded_weight, outputs);
+    let twin = Plain::new(&ConvSpec { filters: &rounded_filters, ..spec.clone() }, &Device::Cpu, DType::F64)?;
+    let (film, residual) = (extras.film.map(wide).transpose()?, extras.residual.map(wide).transpose()?);
+    let twin = twin.forward(&wide(&rounded_x)?, Extras { film: film.as_ref(), residual: residual.as_ref() })?;
+    compare(isas_for(format), &twin, 2e-5, |engine| {
+        Conv::with_method(engine, method, spec.clone())?.forward_with(&x, extras)
+    })?;
+    if format == Format::Floats {
+        let plain = Conv::new(&Engine::open(Backend::Plain, 1)?, spec)?.forward_with(&x, extras)?;
+        assert!(error(&plain, &twin)? < 1e-4);
+    }
+    Ok(())
+}
+
+fn formats() -> impl Strategy<Value = Method> {
+    prop::sample::select(&FORMATS[..]).prop_map(Method::Direct)
 }
 
 fn images(channels: impl Strategy<Value = usize>) -> impl Strategy<Value = [usize; 4]> {
@@ -186,7 +190,8 @@ fn squares() -> impl Strategy<Value = Window> {
 }
 
 fn sequences() -> impl Strategy<Value = ([usize; 4], Window)> {
-    (1..3_usize, 1..30_usize, 1..300_usize, 1..8_usize, 1..4_usize, 0..4_usize, any::<bool>()).prop_map(
+    let channels = prop_oneof![3 => 1..200_usize, 1 => 500..700_usize];
+    (1..3_usize, 1..30_usize, channels, 1..8_usize, 1..4_usize, 0..4_usize, any::<bool>()).prop_map(
         |(batch, rows, channels, kernel, stride, padding, transposed)| {
             ([batch, 1, rows, channels], Window { transposed, ..Window::line(kernel, stride, padding) })
         },
@@ -197,18 +202,18 @@ proptest! {
     #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn sequence_convolutions_match(case in cases(sequences())) {
-        check_conv(&case, Method::Direct)?;
+    fn sequence_convolutions_match(case in cases(sequences()), method in formats()) {
+        check_conv(&case, method)?;
     }
 
     #[test]
-    fn image_convolutions_match(case in cases((images(9..20_usize), squares()))) {
-        check_conv(&case, Method::Direct)?;
+    fn image_convolutions_match(case in cases((images(9..80_usize), squares())), method in formats()) {
+        check_conv(&case, method)?;
     }
 
     #[test]
-    fn thin_convolutions_match(case in cases((images(1..9_usize), squares()))) {
-        check_conv(&case, Method::Direct)?;
+    fn thin_convolutions_match(case in cases((images(1..9_usize), squares())), method in formats()) {
+        check_conv(&case, method)?;
     }
 
     #[test]
@@ -222,37 +227,104 @@ proptest! {
     fn max_pool_matches(shape in images(1..140_usize), kernel in 1..4_usize, stride in 1..4_usize, seed: u64) {
         let (x, padding) = (Random(seed).tensor(&shape)?, (kernel - 1) / 2);
         prop_assume!(shape[1].min(shape[2]) + 2 * padding >= kernel);
-        // Repeating the edge adds no new maximum.
-        let padded = channels_first(&x)?.pad_with_same(2, padding, padding)?.pad_with_same(3, padding, padding)?;
-        let twin = channels_last(&padded.max_pool2d_with_stride(kernel, stride)?)?;
-        compare(&twin, f64::MIN_POSITIVE, |engine| engine.max_pool(&x, Window::square(kernel, stride, padding)))?;
+        let window = Window::square(kernel, stride, padding);
+        let twin = plain::max_pool(&wide(&x)?, window)?;
+        compare(Isa::available(), &twin, f64::MIN_POSITIVE, |engine| engine.max_pool(&x, window))?;
     }
 
     #[test]
     fn spatial_softmax_matches(shape in images(1..40_usize), sharpness in 0.1..200.0, seed: u64) {
-        let ([batch, height, width, channels], mut random) = (shape, Random(seed));
+        let ([_, height, width, _], mut random) = (shape, Random(seed));
         let (x, grid) = ((random.tensor(&shape)? * sharpness)?, random.values(2 * height * width));
-        let weights = channels_first(&x)?.reshape((batch * channels, ()))?.exp()?;
-        let points = weights.broadcast_div(&weights.sum_keepdim(D::Minus1)?)?.matmul(&wide(&grid)?.reshape(((), 2))?)?;
-        compare(&points.reshape((batch, 1, 1, ()))?, 1e-5, |engine| engine.spatial_softmax(&x, &grid))?;
+        let twin = plain::spatial_softmax(&wide(&x)?, &grid)?;
+        compare(Isa::available(), &twin, 1e-5, |engine| engine.spatial_softmax(&x, &grid))?;
     }
+}
+
+/// A dot product is largest when its operands are parallel, and a pair's sum when they are also sparse.
+#[test]
+fn bytes_do_not_overflow_on_parallel_operands() -> Result<()> {
+    let (mut random, mut vectors) = (Random(0), Vec::new());
+    for (count, by_word) in (1..=BLOCK_CHANNELS).flat_map(|count| [(count, false), (count, true)]) {
+        for (sign, noise) in [(1.0, 0.0), (-1.0, 0.05)] {
+            let mut vector = [0.0; BLOCK_CHANNELS];
+            for (index, value) in random.values(count).iter().enumerate() {
+                let at = if by_word { index % 4 * 16 + index / 4 } else { index };
+                vector[at] = sign + noise * value;
+            }
+            vectors.extend(vector);
+        }
+    }
+    let count = vectors.len() / BLOCK_CHANNELS;
+    let x = Tensor::from_slice(&vectors, (1, 1, count, BLOCK_CHANNELS), &Device::Cpu)?;
+    let (rounded_x, weights) = rounded(Format::Bytes, &x, &vectors, 1)?;
+    let weights = Tensor::from_vec(weights, (count, BLOCK_CHANNELS), &Device::Cpu)?;
+    let twin = wide(&rounded_x)?.broadcast_matmul(&wide(&weights)?.t()?)?;
+    let filters = reader(&vectors, count);
+    let spec = bare(BLOCK_CHANNELS, count, Window::POINT, &filters);
+    compare(Isa::available(), &twin, 1e-6, |engine| {
+        Conv::with_method(engine, Method::Direct(Format::Bytes), spec.clone())?.forward(&x)
+    })
+}
+
+#[test]
+fn each_precision_keeps_its_error_and_its_size_whatever_the_scale() -> Result<()> {
+    let (inputs, outputs, window, mut random) = (256, 64, Window::line(5, 1, 2), Random(0));
+    // Cubes have heavy tails, and every run of channels gets another magnitude.
+    let mut uneven = |count: usize, run: usize| -> Vec<f32> {
+        let values = random.values(count).into_iter().enumerate();
+        values.map(|(index, value)| value.powi(3) * 10_f32.powi((index / run % 7) as i32 - 3)).collect()
+    };
+    let (x, weights) = (uneven(6 * inputs, inputs), uneven(outputs * inputs * 5, inputs * 5));
+    let (x, filters) = (Tensor::from_vec(x, (1, 1, 6, inputs), &Device::Cpu)?, reader(&weights, outputs));
+    let spec = ConvSpec { usual_input: [1, 1, 6], ..bare(inputs, outputs, window, &filters) };
+    let twin = Plain::new(&spec, &Device::Cpu, DType::F64)?.forward(&wide(&x)?, Extras::default())?;
+    let length = |tensor: &Tensor| tensor.sqr()?.sum_all()?.sqrt()?.to_scalar::<f64>();
+    let limits = [(Precision::F32, 1e-6, 4.0), (Precision::Bf16, 5e-3, 2.0), (Precision::Int8, 2.5e-2, 1.04)];
+    for (precision, tolerance, bytes) in limits {
+        let isas = Isa::available().into_iter().filter(|isa| precision != Precision::Int8 || isa.multiplies_bytes());
+        let engines = isas.map(|isa| Engine::new(isa, 1));
+        for engine in engines.chain((precision != Precision::Int8).then(|| Engine::open(Backend::Plain, 1))) {
+            let engine = engine?;
+            let conv = Conv::new(&engine, ConvSpec { precision, ..spec.clone() })?;
+            let error = length(&(wide(&conv.forward(&x)?)? - &twin)?)? / length(&twin)?;
+            assert!(error < tolerance, "{}, {precision}: off by {error:e}", engine.name());
+            assert!(conv.packed_bytes() as f64 <= bytes * weights.len() as f64, "{}, {precision}", engine.name());
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_value_that_is_not_finite_reaches_the_output() -> Result<()> {
+    let weights = Random(0).values(16 * 70);
+    let filters = reader(&weights, 16);
+    let spec = ConvSpec { activation: Activation::Relu, ..bare(70, 16, Window::POINT, &filters) };
+    let plain = Conv::new(&Engine::open(Backend::Plain, 1)?, spec.clone())?;
+    for (bad, at) in [(f32::NAN, 3), (f32::INFINITY, 69), (f32::NEG_INFINITY, 40)] {
+        let mut x = vec![1.0; 70];
+        x[at] = bad;
+        let x = Tensor::from_vec(x, (1, 1, 1, 70), &Device::Cpu)?;
+        let shows =
+            |conv: &Conv| Ok::<_, candle_core::Error>(values(&conv.forward(&x)?)?.iter().any(|y| !y.is_finite()));
+        assert!(shows(&plain)?);
+        for (format, isa) in FORMATS.into_iter().flat_map(|f| isas_for(f).into_iter().map(move |isa| (f, isa))) {
+            let conv = Conv::with_method(&Engine::new(isa, 1)?, Method::Direct(format), spec.clone())?;
+            assert!(shows(&conv)?, "{}, {format:?} hid {bad}", isa.name());
+        }
+    }
+    Ok(())
 }
 
 #[test]
 fn operands_of_the_wrong_shape_are_errors() -> Result<()> {
     let (engine, mut random) = (Engine::new(Isa::best(), 1)?, Random(0));
     let weight = random.values(4 * 2 * 3);
-    let spec = |inputs| ConvSpec {
-        inputs,
-        outputs: 4,
-        window: Window::line(3, 1, 0),
-        weight: &weight,
-        bias: None,
-        norm: Norm::None,
-        activation: Activation::None,
-        usual_input: [1; 3],
-    };
-    assert!(Conv::new(&engine, spec(3)).is_err());
+    let filters = reader(&weight, 4);
+    let spec = |inputs| bare(inputs, 4, Window::line(3, 1, 0), &filters);
+    assert!(Conv::new(&engine, spec(0)).is_err());
+    assert!(Conv::new(&engine, ConvSpec { filters: &|_, _| candle_core::bail!("unreadable"), ..spec(2) }).is_err());
+    assert!(Conv::new(&Engine::open(Backend::Plain, 1)?, ConvSpec { precision: Precision::Int8, ..spec(2) }).is_err());
     let (conv, x, odd) = (Conv::new(&engine, spec(2))?, random.tensor(&[1, 1, 5, 2])?, random.tensor(&[3])?);
     assert_eq!(conv.forward(&x)?.dims(), [1, 1, 3, 4]);
     assert!(conv.forward(&random.tensor(&[1, 1, 5, 3])?).is_err());

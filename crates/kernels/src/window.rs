@@ -43,6 +43,16 @@ impl Window {
         })
     }
 
+    /// How many times a tap falls on the input and not on padding.
+    pub(crate) fn uses(&self, input: [usize; 2]) -> usize {
+        let output = self.output_size(input);
+        let along = |axis: usize| {
+            let taps = |at| (0..self.kernel[axis]).filter_map(move |tap| self.source(axis, at, tap, input[axis]));
+            (0..output[axis]).flat_map(taps).count()
+        };
+        along(0) * along(1)
+    }
+
     /// The input position under a tap, unless that is padding.
     #[inline]
     pub(crate) fn source(&self, axis: usize, output: usize, tap: usize, size: usize) -> Option<usize> {

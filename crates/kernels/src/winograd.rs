@@ -6,31 +6,31 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use candle_core::Result;
+
 use crate::operation::Maps;
-use crate::packed::Packed;
-use crate::product::{Pieces, Product, Row, TILE_ROWS};
+use crate::packed::{Column, Packed, flush};
+use crate::product::{FLOATS, Pieces, Product, Row, TILE_ROWS};
 use crate::simd::{Kernel, MAX_LANES, Vector};
 use crate::sink::{Epilogue, Sink};
-use crate::{Engine, Window};
+use crate::{ConvSpec, Engine, Window};
 
 const TILE: usize = 4;
 const PATCH: usize = 6;
-const POINTS: usize = PATCH * PATCH;
+pub const POINTS: usize = PATCH * PATCH;
 /// The polynomials are evaluated at 0, ±A, ±B and infinity. These round less than the textbook's 1 and 2,
 /// and their powers are exact in f32.
 const A: f32 = 0.625;
 const B: f32 = 1.5;
 /// Tiles in a task: enough to hide the reading of the weights, and few enough to stay in the second-level cache.
 const BLOCK_TILES: usize = 6 * TILE_ROWS;
-/// A core does about this many multiply-adds with a weight in the time that memory takes to deliver it.
-const USES_PER_READ: usize = 10;
 
 thread_local! {
     static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
 }
 
 pub struct Winograd {
-    weights: Packed,
+    pub weights: Packed,
 }
 
 impl Winograd {
@@ -38,27 +38,19 @@ impl Winograd {
         window == Window::square(3, 1, 1) && inputs.is_multiple_of(MAX_LANES)
     }
 
-    /// On small maps, reading the larger weights costs more than the arithmetic saved.
-    pub fn pays([batch, height, width]: [usize; 3]) -> bool {
-        let tiles = batch * height.div_ceil(TILE) * width.div_ceil(TILE);
-        let direct = batch * (3 * height).saturating_sub(2) * (3 * width).saturating_sub(2);
-        POINTS * tiles.max(USES_PER_READ) < direct
+    pub fn tiles([batch, height, width]: [usize; 3]) -> usize {
+        batch * height.div_ceil(TILE) * width.div_ceil(TILE)
     }
 
-    /// `filter(output, weights)` writes one output channel's weights as `[tap][input]`.
-    pub fn new(
-        engine: &Engine,
-        [inputs, outputs]: [usize; 2],
-        filter: &(dyn Fn(usize, &mut [f32]) + Sync),
-    ) -> std::io::Result<Self> {
-        let weights = Packed::new(engine, outputs, [POINTS, inputs], &|output, points| {
-            let mut taps = vec![0.0; 9 * inputs];
-            filter(output, &mut taps);
+    pub fn new(engine: &Engine, spec: &ConvSpec, gains: &[f32]) -> Result<Self> {
+        let inputs = spec.inputs;
+        let column = Column { pieces: POINTS, rows: inputs, scales: 0, halved: false };
+        let weights = Packed::new(engine, spec, gains, column, &|taps, points| {
             for input in 0..inputs {
                 let rows = [0, 3, 6].map(|row| spread([0, 1, 2].map(|x| f64::from(taps[(row + x) * inputs + input]))));
                 for x in 0..PATCH {
                     for (y, value) in spread(rows.map(|row| row[x])).into_iter().enumerate() {
-                        points[(y * PATCH + x) * inputs + input] = value as f32;
+                        points[(y * PATCH + x) * inputs + input] = flush(value as f32);
                     }
                 }
             }
@@ -69,7 +61,7 @@ impl Winograd {
     pub fn run(&self, engine: &Engine, input: Maps, epilogue: Epilogue) -> Vec<f32> {
         let Packed { width, panels, .. } = self.weights;
         let Maps { batch, size, channels, .. } = input;
-        let tiles = batch * size[0].div_ceil(TILE) * size[1].div_ceil(TILE);
+        let tiles = Self::tiles([batch, size[0], size[1]]);
         let block_tiles = tiles.div_ceil(tiles.div_ceil(BLOCK_TILES)).next_multiple_of(TILE_ROWS);
         let rows: Vec<_> = (0..block_tiles).map(|tile| Row { input: tile * channels, sums: tile * width }).collect();
         // The odd cache line keeps the 36 planes out of each other's cache sets.
@@ -96,7 +88,7 @@ impl Winograd {
                         });
                     }
                     for point in 0..POINTS {
-                        engine.isa.run(Product {
+                        engine.isa.run(Product::<FLOATS> {
                             input: &patches[point * patch_plane..],
                             rows: &rows[..tiles.len()],
                             pieces: Pieces::one(channels),

@@ -3,8 +3,9 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use rgbs_kernels::{Activation, Conv, ConvSpec, Engine, Norm, Window};
+use rgbs_kernels::{Activation, Conv, ConvSpec, Engine, Norm, Precision, Window};
 
 use crate::tensors::TensorFile;
 use crate::{PolicyError, Result};
@@ -75,7 +76,16 @@ impl Layer {
         Self { columns: Some(columns), ..self }
     }
 
-    fn inputs_and_outputs(&self) -> (usize, usize) {
+    /// The usual length of a sequence that it takes.
+    pub fn rows(self, rows: usize) -> Self {
+        Self { usual_input: [1, 1, rows], ..self }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn inputs_and_outputs(&self) -> (usize, usize) {
         if self.window.transposed { (self.shape[0], self.shape[1]) } else { (self.shape[1], self.shape[0]) }
     }
 }
@@ -126,11 +136,18 @@ impl Builder for Inventory<'_> {
 }
 
 pub struct Loader<'a> {
-    pub file: &'a TensorFile,
-    pub engine: &'a Engine,
+    file: &'a TensorFile,
+    engine: &'a Engine,
+    precision: &'a dyn Fn(&Layer) -> Precision,
+    /// The weights of every layer so far.
+    pub packed_bytes: usize,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    pub fn new(file: &'a TensorFile, engine: &'a Engine, precision: &'a dyn Fn(&Layer) -> Precision) -> Self {
+        Self { file, engine, precision, packed_bytes: 0 }
+    }
+
     fn norm(&self, name: &str, groups: Option<usize>, channels: usize) -> Result<Norm> {
         let [scale, shift, mean, variance_name] = BATCH_NORM.map(|part| format!("{name}.{part}"));
         let read = |name: &str| self.file.read(name, &[channels]);
@@ -140,7 +157,7 @@ impl Loader<'_> {
         }
         let variance = read(&variance_name)?;
         match variance.iter().position(|&variance| variance < 0.0) {
-            Some(at) => Err(self.file.bad_value(&variance_name, &variance, at, "no negative variance")),
+            Some(at) => Err(self.file.bad_value(&variance_name, variance[at], at, "no negative variance")),
             None => Ok(Norm::Batch { scale, shift, mean: read(&mean)?, variance }),
         }
     }
@@ -150,17 +167,44 @@ impl Builder for Loader<'_> {
     type Layer = Conv;
 
     fn layer(&mut self, layer: Layer) -> Result<Conv> {
-        let (mut inputs, outputs) = layer.inputs_and_outputs();
+        let ((all_inputs, outputs), precision) = (layer.inputs_and_outputs(), (self.precision)(&layer));
         let Layer { name, shape, window, bias, norm, activation, columns, usual_input } = layer;
-        let mut weight = self.file.read(&format!("{name}.weight"), &shape)?;
-        if let Some(columns) = columns {
-            weight = weight.chunks(inputs).map(|row| &row[columns.clone()]).collect::<Vec<_>>().concat();
-            inputs = columns.len();
-        }
         let bias = bias.then(|| self.file.read(&format!("{name}.bias"), &[outputs])).transpose()?;
         let norm = norm.map_or(Ok(Norm::None), |(name, groups)| self.norm(&name, groups, outputs))?;
-        let spec = ConvSpec { inputs, outputs, window, weight: &weight, bias, norm, activation, usual_input };
-        Ok(Conv::new(self.engine, spec)?)
+        let (file, name, taps) = (self.file, format!("{name}.weight"), window.taps());
+        file.check(&name, &shape)?;
+        let columns = columns.unwrap_or(0..all_inputs);
+        let (inputs, length) = (columns.len(), all_inputs * taps);
+        // Each output of a transposed layer is spread over its whole tensor.
+        let by_input = window.transposed.then(|| file.read(&name, &shape)).transpose()?;
+        let read = |first: usize, filters: &mut [f32]| {
+            if let Some(by_input) = &by_input {
+                for (output, filter) in (first..).zip(filters.chunks_mut(length)) {
+                    for (to, from) in filter.chunks_mut(taps).zip(by_input.chunks(outputs * taps)) {
+                        to.copy_from_slice(&from[output * taps..][..taps]);
+                    }
+                }
+            } else if inputs == all_inputs {
+                file.read_part(&name, first * length, filters)?;
+            } else {
+                let mut rows = vec![0.0; filters.len() / inputs * length];
+                file.read_part(&name, first * length, &mut rows)?;
+                for (filter, row) in filters.chunks_mut(inputs).zip(rows.chunks(length)) {
+                    filter.copy_from_slice(&row[columns.clone()]);
+                }
+            }
+            Ok(())
+        };
+        // The kernels pass on only Candle's errors, so the real one waits here.
+        let failure = OnceLock::<PolicyError>::new();
+        let filters = &|first, filters: &mut [f32]| {
+            read(first, filters).map_err(|error| candle_core::Error::Msg(failure.get_or_init(|| error).to_string()))
+        };
+        let spec = ConvSpec { inputs, outputs, window, filters, precision, bias, norm, activation, usual_input };
+        let conv = Conv::new(self.engine, spec);
+        let conv = conv.map_err(|error| failure.into_inner().unwrap_or(error.into()))?;
+        self.packed_bytes += conv.packed_bytes();
+        Ok(conv)
     }
 
     fn buffer(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {

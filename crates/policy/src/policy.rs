@@ -59,7 +59,7 @@ impl Policy {
         let sampler = options.sampler.unwrap_or(config.schedule.noise_scheduler_type);
         let steps = config.schedule.steps(sampler, options.steps)?;
         let engine = Engine::new(Isa::best(), options.threads)?;
-        let mut loader = Loader { file: weights, engine: &engine };
+        let mut loader = Loader::new(weights, &engine, &|_| rgbs_kernels::Precision::F32);
         let (encoders, unet) = (Encoder::build_all(&mut loader, config)?, Unet::build(&mut loader, config)?);
         let films = steps.iter().map(|step| unet.timestep_film(step.timestep)).collect::<Result<Vec<_>, _>>()?;
         let cameras = config.shape.cameras.iter().zip(&processors.cameras);
@@ -90,7 +90,7 @@ impl Policy {
 
     /// The name of the instruction set that its kernels use.
     pub fn instruction_set(&self) -> &'static str {
-        self.engine.isa().name()
+        self.engine.name()
     }
 
     /// Forgets the history.

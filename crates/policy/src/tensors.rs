@@ -1,4 +1,4 @@
-//! A safetensors file, read one tensor at a time, so that loading needs little more memory than the packed weights.
+//! A safetensors file, read a part at a time, so that loading needs little more memory than the packed weights.
 
 use std::collections::BTreeMap;
 use std::io::SeekFrom;
@@ -78,31 +78,38 @@ impl TensorFile {
 
     /// The values as f32, all finite.
     pub fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
-        let TensorInfo { dtype, data_offsets: (start, end), .. } = *self.check(name, shape)?;
+        self.check(name, shape)?;
+        let mut values = vec![0.0; shape.iter().product()];
+        self.read_part(name, 0, &mut values)?;
+        Ok(values)
+    }
+
+    /// As [`read`](Self::read), from value `first` of a tensor that has been checked.
+    pub fn read_part(&self, name: &str, first: usize, values: &mut [f32]) -> Result<()> {
+        let TensorInfo { dtype, data_offsets: (start, _), .. } = self.tensors[name];
+        let size = dtype.bitsize() / 8;
         let fill = |bytes: &mut [u8]| {
             let mut source = self.source.lock().unwrap_or_else(PoisonError::into_inner);
-            let read =
-                source.seek(SeekFrom::Start(self.data_start + start as u64)).and_then(|_| source.read_exact(bytes));
+            let at = SeekFrom::Start(self.data_start + (start + first * size) as u64);
+            let read = source.seek(at).and_then(|_| source.read_exact(bytes));
             read.map_err(|cause| PolicyError::Read { path: self.path.clone(), cause })
         };
-        let values = if dtype == Dtype::F32 {
-            let mut values = vec![0.0; shape.iter().product()];
-            fill(bytemuck::cast_slice_mut(&mut values))?;
-            values
+        if dtype == Dtype::F32 {
+            fill(bytemuck::cast_slice_mut(values))?;
         } else {
-            let mut bytes = vec![0; end - start];
+            let mut bytes = vec![0; values.len() * size];
             fill(&mut bytes)?;
-            let tensor = Tensor::from_raw_buffer(&bytes, dtype.try_into()?, shape, &Device::Cpu)?;
-            tensor.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?
-        };
-        match first_non_finite(&values) {
-            Some(at) => Err(self.bad_value(name, &values, at, "finite numbers")),
-            None => Ok(values),
+            let tensor = Tensor::from_raw_buffer(&bytes, dtype.try_into()?, &[values.len()], &Device::Cpu)?;
+            values.copy_from_slice(&tensor.to_dtype(DType::F32)?.to_vec1()?);
+        }
+        match first_non_finite(values) {
+            Some(at) => Err(self.bad_value(name, values[at], first + at, "finite numbers")),
+            None => Ok(()),
         }
     }
 
-    pub fn bad_value(&self, name: &str, values: &[f32], at: usize, expected: &'static str) -> PolicyError {
-        let found = format!("{} at index {at}", values[at]);
+    pub fn bad_value(&self, name: &str, value: f32, at: usize, expected: &'static str) -> PolicyError {
+        let found = format!("{value} at index {at}");
         PolicyError::TensorValue { file: self.file.clone(), name: name.into(), found, expected }
     }
 }
