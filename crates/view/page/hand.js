@@ -9,7 +9,7 @@ const FINGER_WIDTH_MM = 36;
 const TOUCHING = 0.04;
 
 /** The hand that the touch panel was built for, and its nodes' elements. */
-const built = { hand: "", /** @type {SVGElement[]} */ nodes: [] };
+const built = { hand: "", nodes: /** @type {SVGElement[]} */ ([]) };
 
 /**
  * @param {Hand} hand
@@ -54,7 +54,10 @@ export function markFingertip(picture, hand, finger) {
  */
 function drawHand(picture, hand, marks) {
   const onPalm = hand.nodes.filter((node) => !node.finger).map((node) => node.at);
-  const palm = bounds([...hand.fingers.map((finger) => finger.points[0]), ...onPalm], FINGER_WIDTH_MM / 2);
+  const roots = hand.fingers.map((finger) => finger.points[0]);
+  // The fingers give the palm its width, and its nodes may lengthen it.
+  const { x, width } = bounds(roots, FINGER_WIDTH_MM / 2);
+  const palm = { ...bounds([...roots, ...onPalm], FINGER_WIDTH_MM / 2), x, width };
   const all = bounds([...hand.fingers.flatMap((finger) => finger.points), ...onPalm], FINGER_WIDTH_MM / 2 + 4);
   picture.setAttribute("viewBox", `${all.x} ${all.y} ${all.width} ${all.height}`);
   picture.replaceChildren(...hand.fingers.map(drawFinger), svg("rect", { class: "flesh", ...palm, rx: 20 }), ...marks);
@@ -73,7 +76,7 @@ function drawFinger({ name, points }) {
   return svg(
     "g",
     { "data-finger": name, transform: `translate(${endX} ${endY}) rotate(${degrees})` },
-    strip("flesh", Math.hypot(endX - rootX, endY - rootY) + 10, 0),
+    strip("flesh", Math.hypot(endX - rootX, endY - rootY) + (name === "thumb" ? 10 : 25), 0),
     strip("pad", 35, 1.5),
   );
 }

@@ -7,8 +7,9 @@ import { decodeImage } from "./message.js";
 
 /** @import { Hand, Message, Point, Question } from "./message.js" */
 
-/** How much larger than on the page the magnifier shows the frame. */
-const ZOOM = 5;
+/** The magnifier shows this part of the frame's width, or less where that would not magnify enough. */
+const MAGNIFIED = 1 / 12;
+const LEAST_ZOOM = 2.5;
 /** The next question waits this long, so that a double click cannot answer it too. */
 const PAUSE_MS = 500;
 /** @type {Record<string, Point | undefined>} */
@@ -24,7 +25,8 @@ let asked = null;
 let mark = null;
 /** @type {number | null} The pointer that went down on this question's frame. */
 let pressed = null;
-let answeredAt = -Infinity;
+/** A picture that was already on its way may still hold the question that was answered. */
+const answered = { id: NaN, at: -Infinity };
 
 /**
  * @param {Message["interview"]} interview
@@ -32,7 +34,7 @@ let answeredAt = -Infinity;
  */
 export async function showInterview(interview, hand) {
   const question = interview?.question ?? null;
-  const isPausing = performance.now() - answeredAt < PAUSE_MS;
+  const isPausing = performance.now() - answered.at < PAUSE_MS || question?.id === answered.id;
   if (question?.id !== asked?.id) await pose(isPausing ? null : question, hand);
   // The last frame stays up while the next is on its way, so that the page does not jump about.
   const isBetween = interview !== null && !panel.hidden && (isPausing || !interview.note);
@@ -74,10 +76,11 @@ function open(question) {
 async function send(answer) {
   if (!asked) return;
   const url = `question/${asked.id}/answer`;
-  answeredAt = performance.now();
+  Object.assign(answered, { id: asked.id, at: performance.now() });
   open(null);
   const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(answer) };
   const problem = await fetch(url, request).then((reply) => reply.text(), String);
+  if (problem) answered.id = NaN;
   write(part("#refusal"), problem && `That answer was not taken: ${problem}`);
 }
 
@@ -123,6 +126,7 @@ function magnify(point) {
   moveTo(loupe, point);
   if (!point) return;
   const [pen, middle, shown] = [context(loupe), loupe.width / 2, frame.clientWidth / frame.width];
+  const scale = Math.max(loupe.width / (MAGNIFIED * frame.width), LEAST_ZOOM * shown);
   // It sits above the point, clear of a finger, unless that would be off the screen.
   const above = frame.getBoundingClientRect().top + point[1] * shown;
   loupe.classList.toggle("below", above < loupe.height * 1.25);
@@ -130,12 +134,12 @@ function magnify(point) {
   pen.translate(middle, middle);
   pen.save();
   pen.imageSmoothingEnabled = false;
-  pen.scale(ZOOM * shown, ZOOM * shown);
+  pen.scale(scale, scale);
   pen.drawImage(frame, -point[0] - 0.5, -point[1] - 0.5);
   pen.restore();
-  const hairs = new Path2D(`M${-middle} 0H-6M6 0H${middle}M0 ${-middle}V-6M0 6V${middle}`);
-  Object.assign(pen, { strokeStyle: "#0009", lineWidth: 3 }).stroke(hairs);
-  Object.assign(pen, { strokeStyle: "#fff", lineWidth: 1 }).stroke(hairs);
+  const hairs = new Path2D(`M${-middle} 0H-9M9 0H${middle}M0 ${-middle}V-9M0 9V${middle}`);
+  Object.assign(pen, { strokeStyle: "#0007", lineWidth: 4 }).stroke(hairs);
+  Object.assign(pen, { strokeStyle: "#fff", lineWidth: 2 }).stroke(hairs);
 }
 
 /** @param {PointerEvent} event */

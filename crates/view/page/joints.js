@@ -4,7 +4,7 @@ import { html, line, part, svg, write } from "./dom.js";
 
 /** @import { Message } from "./message.js" */
 
-const WINDOW_S = 6;
+const WINDOW_S = 5;
 /** A plot spans at least this, so that a joint at rest shows as a flat line and not as its noise. */
 const LEAST_RANGE_RAD = 0.4;
 /** @type {[string, number][]} */

@@ -1,0 +1,168 @@
+"""The live page in headless Chromium, served by the daemon on the simulated rig and by the demo."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+from playwright.sync_api import expect
+from station import PATIENCE_S, TASK, begin_episode, edit, wait_for
+
+DESKTOP = {"viewport": {"width": 1440, "height": 900}}
+PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
+expect.set_options(timeout=PATIENCE_S * 1000)
+
+# The colours of a camera's picture under the overlay's nodes.
+UNDER_NODES = """card => {
+  const picture = card.querySelector(".picture").getContext("2d");
+  const nodes = card.querySelector(".nodes").getAttribute("d").matchAll(/M(\\S+) ([^L]+)/g);
+  return [...nodes].map(([, u, v]) => [...picture.getImageData(Math.round(u), Math.round(v), 1, 1).data]);
+}"""
+BRIGHTEST = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
+  .reduce((most, level, i) => (i % 4 === 0 ? Math.max(most, level) : most), 0)"""
+MEANS = """canvases => canvases.map((canvas) => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height)
+  .data.reduce((sum, level, i, all) => sum + (i % 4 === 0 ? (4 * level) / all.length : 0), 0))"""
+
+
+@contextmanager
+def visit(browser, url, device=DESKTOP, loses_daemon=False):
+    """A page that may ask no other address for anything, and may log no error."""
+    with closing(browser.new_context(**device)) as context:
+        page, addresses, errors = context.new_page(), [], []
+        page.set_default_timeout(PATIENCE_S * 1000)
+        page.on("request", lambda request: addresses.append(request.url))
+        page.on("websocket", lambda live: addresses.append(live.url.replace("ws:", "http:")))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.goto(url)
+        expect(page.locator("body")).to_have_attribute("data-link", "live")
+        yield page
+    assert [address for address in addresses if not address.startswith(url)] == []
+    assert [error for error in errors if not (loses_daemon and error.startswith("WebSocket connection to"))] == []
+
+
+def configure(sim, table):
+    with (sim.folder / "rig.toml").open("a") as rig:
+        rig.write(f"\n[view]\n{table}\n")
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def test_the_page_shows_the_rig_a_run_and_a_fault(browser, sim, daemon):
+    with visit(browser, daemon.status()["view"]) as page:
+        expect(page.locator("#state")).to_have_text("Observing")
+        expect(page.locator("#task")).to_have_text(TASK)
+        expect(page.locator(".camera .name")).to_have_text(["left", "right"])
+        expect(page.locator(".camera .source")).to_have_text(["64 × 64 · preview"] * 2)
+        expect(page.locator("#hand .node")).to_have_count(44)
+        expect(page.locator("#hardest")).to_have_text("no contact")
+        expect(page.locator("#devices tr")).to_have_count(9)
+        expect(page.locator("#devices tr").first.locator("td")).to_have_text([re.compile(r"^\d+$")] * 2 + ["35"])
+        angles = [float(text.replace("−", "-")) for text in page.locator(".angle").all_text_contents()]
+        assert angles == pytest.approx(sim.truth()["joints"], abs=0.02)
+        for card in page.locator(".camera").all():
+            # The simulator paints fingertips blue and its table tan. Some taxels are hidden, or on the outline.
+            assert sum(blue > red + 30 for red, _, blue, _ in card.evaluate(UNDER_NODES)[:32]) >= 16
+            red, green, blue, s = card.locator(".input canvas").evaluate_all(MEANS)
+            assert red > green > blue > 50 and s < 1
+        assert fits(page) and page.locator("#fault").is_hidden()
+
+        page.get_by_label("Skeleton").uncheck()
+        expect(page.locator(".fingers").first).to_be_hidden()
+        begin_episode(sim, daemon, seed=0)
+        expect(page.locator("#marks")).to_contain_text("following the policy")
+        expect(page.locator(".camera .source").first).to_contain_text("observation")
+        expect(page.locator("#stages")).to_contain_text("Plan")
+        expect(page.locator("#joints path.planned").first).to_have_attribute("d", re.compile("L"))
+
+        sim.cue("hand", {"fault": {"heat": {"motor": 5, "celsius": 65}}})
+        expect(page.locator("#state")).to_have_text("Faulted")
+        cause = daemon.status()["cause"]
+        expect(page.locator("#fault")).to_contain_text("motor 5 is at 65 °C")
+        expect(page.locator("#fault-remedy")).to_have_text(cause["remedy"].replace("`", "") + " Then run rgbs clear.")
+        expect(page.locator("#devices [data-health=faulted] td").last).to_have_text("65")
+        page.set_viewport_size(PHONE["viewport"])
+        assert fits(page)
+
+
+def test_names_from_files_stay_text(browser, sim, start_daemon):
+    name = "<img src=x onerror=alert(1)><b>&amp;" + "W" * 80
+    sim.task_file.rename(sim.task_file.with_stem(name))
+    edit(sim.folder / "rig.toml", f'task = "{TASK}"', f'task = "{name}"')
+    edit(sim.folder / "calibration/nodes.toml", "index_0", name)
+    # A third camera, which the simulator does not have and so names in a fault too.
+    cameras = sim.folder / "calibration/cameras.toml"
+    cameras.write_text(
+        cameras.read_text()
+        + "\n[[camera]]"
+        + cameras.read_text().split("[[camera]]")[-1].replace('"right"', f'"{name}"')
+    )
+    with (sim.folder / "rig.toml").open("a") as rig:
+        rig.write(f'\n[[camera]]\nname = "{name}"\nwidth = 320\nheight = 240\nrate_hz = 30\n')
+    daemon = start_daemon()
+    daemon.wait_until(lambda status: status["task"] or any("not loaded" in w for w in status["warnings"]), "the task")
+    with visit(browser, daemon.status()["view"], PHONE) as page:
+        expect(page.locator(".camera .name")).to_have_text(["left", "right", name])
+        expect(page.locator("#devices th").last).to_have_text(f"Camera 3 ({name})")
+        expect(page.locator("#hand title").first).to_contain_text(name)
+        # On a busy machine it may be refused as too slow, and then it is named in a warning.
+        expect(page.locator("#task, #warnings").filter(has_text=name).first).to_be_visible()
+        assert page.locator("img[src=x], b:not([class])").count() == 0 and fits(page)
+
+
+def test_it_is_plain_when_a_camera_or_the_daemon_is_silent(browser, sim, start_daemon):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        configure(sim, f'address = "localhost:{port}"')
+        without_page = start_daemon()
+        status = without_page.wait_until_up()
+    assert status["view"] is None and any(f"cannot listen on 127.0.0.1:{port}" in w for w in status["warnings"])
+    without_page.close()
+
+    daemon, url = start_daemon(), f"http://127.0.0.1:{port}/"
+    daemon.wait_until_up()
+    assert url in daemon.run("status").stdout
+    with visit(browser, url, loses_daemon=True) as page:
+        sim.cue("left", "vanish")
+        expect(page.locator(".camera .flag").first).to_contain_text(re.compile("No (new )?picture"))
+        expect(page.locator("#devices [data-health=silent] th")).to_have_text("Camera 1 (left)")
+        sim.cue("left", "healthy")
+        expect(page.locator(".camera .flag").first).to_be_hidden()
+
+        daemon.process.send_signal(signal.SIGSTOP)
+        expect(page.locator("#state")).to_have_text("Stale")
+        expect(page.locator("#live")).to_have_css("opacity", "0.35")
+        daemon.close()
+        expect(page.locator("#state")).to_have_text("Disconnected")
+        expect(page.locator("#link")).to_contain_text(re.compile(r"The daemon has stopped.* \d+ s old"))
+        start_daemon()
+        expect(page.locator("#state")).to_have_text("Observing")
+        expect(page.locator("#link")).to_be_hidden()
+
+
+def test_the_page_can_be_turned_off(sim, start_daemon):
+    configure(sim, "enabled = false")
+    status = start_daemon().wait_until_up()
+    assert status["view"] is None and not any("page" in warning for warning in status["warnings"])
+
+
+@pytest.mark.parametrize("clock", [[], ["--fast"]], ids=["real time", "fast"])
+def test_the_demo_s_page_lives_through_its_episodes(browser, clock):
+    command = [os.environ["RGBS_BIN"], "demo", "--expert", "--episodes", "1000", "--view", "127.0.0.1:0", *clock]
+    with ExitStack() as stack:
+        demo = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        stack.callback(demo.kill)
+        page = stack.enter_context(visit(browser, re.search(r"http://\S+", demo.stderr.readline())[0]))
+        sockets = []
+        page.on("websocket", sockets.append)
+        first = re.search(r"seed \d+\b", page.locator("#marks").text_content())[0]
+        expect(page.locator("#hand .touching").first).to_be_visible()
+        wait_for(lambda: page.locator(".input canvas").nth(3).evaluate(BRIGHTEST) > 60, "a blob in S", period=0.1)
+        expect(page.locator("#marks")).not_to_contain_text(re.compile(first + r"\b"))
+        expect(page.locator(".camera .source").first).to_contain_text("observation")
+        assert sockets == []
