@@ -1,5 +1,7 @@
 //! `rgbs saliency`
 
+mod timing;
+
 use std::error::Error;
 use std::path::{Path, PathBuf};
 
@@ -29,6 +31,9 @@ pub struct Args {
     /// Draw the map as this task's policy sees it, not at 224x224
     #[arg(long, value_name = "NAME")]
     task: Option<String>,
+    /// Also time kinematics, projection, drawing and resizing, for all of the rig's cameras
+    #[arg(long)]
+    time: bool,
 }
 
 pub fn run(args: &Args, json: bool) -> Result<()> {
@@ -64,7 +69,13 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
     if unseen > 0 {
         text += &format!("{unseen} pressed nodes lie outside the image\n");
     }
-    crate::output::print(json, &json!({ "width": image.width, "height": image.height, "blobs": drawn }), &text);
+    let mut report = json!({ "width": image.width, "height": image.height, "blobs": drawn });
+    if args.time {
+        let times = timing::Times::measure(&rig, &image, saliency, &joints, &forces);
+        text += &times.to_string();
+        report["times_us"] = json!(times);
+    }
+    crate::output::print(json, &report, &text);
     Ok(())
 }
 
