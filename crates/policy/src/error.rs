@@ -47,6 +47,11 @@ pub enum PolicyError {
     Input { what: String, found: String, expected: String },
     #[error("the network's output is not finite; check the observation against the ranges that it was trained on")]
     NotFinite,
+    #[error(
+        "on the device `{device}` the {network}'s output differs from the CPU's by {found:.1e} of its size, expected at \
+         most {allowed:.0e}; use the precision f32 or the device cpu, and check the GPU's driver"
+    )]
+    Disagreement { device: crate::Backend, network: &'static str, found: f64, allowed: f64 },
     #[error("inference failed: {0}")]
     Network(#[from] candle_core::Error),
 }

@@ -4,12 +4,14 @@
 //! weights, encodes each observation once, and plans.
 
 mod checkpoint;
+mod compare;
 mod config;
 mod encoder;
 mod error;
 mod folder;
 mod image;
 mod layers;
+mod options;
 mod policy;
 mod processor;
 mod sampler;
@@ -17,8 +19,11 @@ mod tensors;
 mod unet;
 
 pub use checkpoint::Checkpoint;
+pub use compare::{Difference, MadeUp};
 pub use config::Shape;
 pub use error::{PolicyError, Result};
 pub use image::Frame;
-pub use policy::{Options, Policy};
-pub use sampler::Sampler;
+pub use options::Options;
+pub use policy::Policy;
+pub use rgbs_kernels::{Backend, Isa, Precision};
+pub use sampler::{Sampler, Sampling, USUAL_STEPS};

@@ -2,95 +2,118 @@
 
 use std::collections::VecDeque;
 
-use candle_core::{Device, Tensor};
+use candle_core::Tensor;
 use rand::{RngExt, SeedableRng};
-use rgbs_kernels::{Conv, Engine, Isa};
+use rgbs_kernels::{Backend, Conv, Engine};
 
+use crate::compare::check_against_cpu;
 use crate::encoder::Encoder;
 use crate::error::{check_values, first_non_finite};
 use crate::image::Preparer;
-use crate::layers::Loader;
+use crate::layers::{Layer, Loader};
 use crate::processor::Processors;
-use crate::sampler::Step;
+use crate::sampler::{Schedule, Step};
 use crate::unet::{Film, Unet};
-use crate::{Checkpoint, Frame, PolicyError, Result, Sampler, Shape};
-
-const MAX_THREADS: usize = 256;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
-pub struct Options {
-    /// `None` takes the checkpoint's own.
-    pub sampler: Option<Sampler>,
-    /// Denoising steps. `None` takes the checkpoint's own.
-    pub steps: Option<usize>,
-    /// The calling thread is one of them. Results do not depend on it.
-    pub threads: usize,
-}
-
-impl Default for Options {
-    /// The checkpoint's own sampling, on every core.
-    fn default() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { sampler: None, steps: None, threads: cores.min(MAX_THREADS) }
-    }
-}
+use crate::{Checkpoint, Frame, Options, PolicyError, Result, Sampler, Sampling, Shape};
 
 pub struct Policy {
     shape: Shape,
+    options: Options,
     processors: Processors,
     preparers: Vec<Preparer>,
     engine: Engine,
     encoders: Vec<Encoder<Conv>>,
     unet: Unet<Conv>,
-    sampler: Sampler,
+    packed_bytes: usize,
+    schedule: Schedule,
+    sampling: Sampling,
     steps: Vec<(Step, Film)>,
     /// Each observation's state and image features, oldest first.
     history: VecDeque<Vec<f32>>,
+    /// What each encoder was last given.
+    images: Vec<Tensor>,
 }
 
 impl Policy {
-    /// Reads, checks and packs every weight.
+    /// Reads, checks and packs every weight. On another device it must then agree with the CPU.
     pub fn new(checkpoint: &Checkpoint, options: Options) -> Result<Self> {
         let Checkpoint { config, processors, weights, .. } = checkpoint;
-        if !(1..=MAX_THREADS).contains(&options.threads) {
-            return Err(PolicyError::input("the number of threads", options.threads, format!("1 to {MAX_THREADS}")));
-        }
-        let sampler = options.sampler.unwrap_or(config.schedule.noise_scheduler_type);
-        let steps = config.schedule.steps(sampler, options.steps)?;
-        let engine = Engine::new(Isa::best(), options.threads)?;
-        let mut loader = Loader::new(weights, &engine, &|_| rgbs_kernels::Precision::F32);
+        let sampling @ Sampling { sampler, steps, .. } = config.schedule.resolve(&options);
+        // A wrong count is refused before the weights are read.
+        config.schedule.steps(sampler, steps)?;
+        let (engine, precision) = (options.engine()?, |layer: &Layer| options.precision_of(layer));
+        let mut loader = Loader::new(weights, &engine, &precision);
         let (encoders, unet) = (Encoder::build_all(&mut loader, config)?, Unet::build(&mut loader, config)?);
-        let films = steps.iter().map(|step| unet.timestep_film(step.timestep)).collect::<Result<Vec<_>, _>>()?;
         let cameras = config.shape.cameras.iter().zip(&processors.cameras);
-        Ok(Self {
+        let mut policy = Self {
             shape: config.shape.clone(),
+            options,
             processors: processors.clone(),
             preparers: cameras.map(|(camera, scaling)| Preparer::new(config, camera, scaling)).collect(),
+            packed_bytes: loader.packed_bytes,
             engine,
             encoders,
             unet,
-            sampler,
-            steps: steps.into_iter().zip(films).collect(),
+            schedule: config.schedule.clone(),
+            sampling,
+            steps: Vec::new(),
             history: VecDeque::new(),
-        })
+            images: Vec::new(),
+        };
+        policy.sample_with(sampling)?;
+        if options.device != Backend::Cpu {
+            let on_cpu = Options { sampler: Some(sampler), steps: Some(steps), ..options.exact(checkpoint) };
+            check_against_cpu(&mut policy, Self::new(checkpoint, on_cpu)?)?;
+        }
+        Ok(policy)
+    }
+
+    /// Changes the sampling, and keeps the weights and the history.
+    pub fn sample_with(&mut self, sampling: Sampling) -> Result<()> {
+        let steps = self.schedule.steps(sampling.sampler, sampling.steps)?;
+        let with_film = |step: Step| self.unet.timestep_film(step.timestep).map(|film| (step, film));
+        self.steps = steps.into_iter().map(with_film).collect::<Result<_, _>>()?;
+        self.sampling = sampling;
+        Ok(())
+    }
+
+    /// Those in force, with the sampler and the steps filled in.
+    pub fn options(&self) -> Options {
+        let Sampling { sampler, steps, deep_every } = self.sampling;
+        Options { sampler: Some(sampler), steps: Some(steps), deep_every, ..self.options }
     }
 
     pub fn shape(&self) -> &Shape {
         &self.shape
     }
 
-    pub fn sampler(&self) -> Sampler {
-        self.sampler
-    }
-
-    pub fn steps(&self) -> usize {
-        self.steps.len()
+    pub fn sampling(&self) -> Sampling {
+        self.sampling
     }
 
     /// The name of the instruction set that its kernels use.
     pub fn instruction_set(&self) -> &'static str {
         self.engine.name()
+    }
+
+    /// The size of all weights in memory.
+    pub fn packed_bytes(&self) -> usize {
+        self.packed_bytes
+    }
+
+    /// The size of the weights that one plan reads, counted each time that it reads them.
+    pub fn plan_bytes(&self) -> usize {
+        let Sampling { steps, deep_every, .. } = self.sampling;
+        self.unet.plan_bytes(steps, steps.div_ceil(deep_every.get()))
+    }
+
+    /// Measures how many bytes a second its threads can read from memory.
+    pub fn read_bandwidth(&self) -> Result<f64> {
+        Ok(rgbs_kernels::read_bandwidth(&self.engine)?)
+    }
+
+    pub(crate) fn processors(&self) -> &Processors {
+        &self.processors
     }
 
     /// Forgets the history.
@@ -112,6 +135,7 @@ impl Policy {
             return Err(PolicyError::input("the number of frames", frames.len(), expected));
         }
         let mut observation: Vec<_> = self.processors.state.normalise_all(state).collect();
+        self.images.clear();
         // A shared encoder takes all frames at once, so that its weights are read once.
         let batch = if self.encoders.len() == 1 { frames.len() } else { 1 };
         for ((encoder, preparers), frames) in
@@ -124,8 +148,9 @@ impl Policy {
             {
                 preparer.prepare(frame, image)?;
             }
-            let images = Tensor::from_vec(images, (batch, height, width, colours), &Device::Cpu)?;
+            let images = Tensor::from_vec(images, (batch, height, width, colours), self.engine.device())?;
             observation.extend(finite_values(encoder.forward(&self.engine, &images)?)?);
+            self.images.push(images);
         }
         observation.extend(self.processors.environment.normalise_all(environment));
         self.history.pop_front();
@@ -133,11 +158,17 @@ impl Policy {
         Ok(())
     }
 
+    /// Each camera's part of the last observation as the encoder got it: its height, width and colours, and its values.
+    pub fn last_images(&self) -> Result<Vec<([usize; 3], Vec<f32>)>> {
+        let batches = self.images.iter().map(|batch| batch.flatten_from(1)?.to_vec2());
+        let images = batches.collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
+        Ok(self.preparers.iter().map(Preparer::shape).zip(images).collect())
+    }
+
     /// Every row from the present one, `history - 1`, to the end of the horizon: unnormalised, row after row.
     /// The same history and seed give the same plan.
     pub fn plan(&mut self, seed: u64) -> Result<Vec<f32>> {
-        let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
-        self.denoise(|| random.sample(rand_distr::StandardNormal))
+        self.denoise(normal(seed))
     }
 
     /// As [`plan`](Self::plan), from the caller's noise: `[horizon, action]` to start with and, for DDPM only,
@@ -145,7 +176,7 @@ impl Policy {
     pub fn plan_from_noise(&mut self, noise: &[f32], step_noise: &[f32]) -> Result<Vec<f32>> {
         let length = self.shape.horizon * self.shape.action_dim;
         check_values("the noise", noise, length)?;
-        if self.sampler == Sampler::Ddpm {
+        if self.sampling.sampler == Sampler::Ddpm {
             check_values("the step noise", step_noise, self.steps.len() * length)?;
         }
         let mut values = noise.iter().chain(step_noise);
@@ -159,13 +190,44 @@ impl Policy {
         }
         let observations = self.unet.observation_film(self.history.iter().flatten().copied())?;
         let mut plan: Vec<_> = std::iter::repeat_with(&mut noise).take(horizon * action_dim).collect();
-        for (step, timestep) in &self.steps {
-            let input = Tensor::from_slice(&plan, (1, 1, horizon, action_dim), &Device::Cpu)?;
-            step.apply(&mut plan, &finite_values(self.unet.forward(input, timestep, &observations)?)?, &mut noise);
+        let (mut estimate, mut deep) = (vec![0.0; plan.len()], None);
+        for (index, (step, timestep)) in self.steps.iter().enumerate() {
+            deep.take_if(|_| index % self.sampling.deep_every == 0);
+            let output = self.predict(&plan, timestep, &observations, &mut deep)?;
+            step.apply(&mut plan, &mut estimate, &output, &mut noise);
         }
         let rows = plan.iter().enumerate().skip((history - 1) * action_dim);
         finite(rows.map(|(index, &value)| self.processors.action.unnormalise(index % action_dim, value)).collect())
     }
+
+    fn predict(
+        &self,
+        plan: &[f32],
+        timestep: &Film,
+        observations: &Film,
+        deep: &mut Option<Tensor>,
+    ) -> Result<Vec<f32>> {
+        let input = Tensor::from_slice(plan, (1, 1, self.shape.horizon, self.shape.action_dim), self.engine.device())?;
+        finite_values(self.unet.forward(input, timestep, observations, deep)?)
+    }
+
+    /// What the encoder made of the history, and what the U-Net makes of fixed noise at its first and last steps.
+    pub(crate) fn network_outputs(&self) -> Result<Vec<(&'static str, Vec<f32>)>> {
+        let features: Vec<_> = self.history.iter().flatten().copied().collect();
+        let observations = self.unet.observation_film(features.iter().copied())?;
+        let noise: Vec<_> =
+            std::iter::repeat_with(normal(0)).take(self.shape.horizon * self.shape.action_dim).collect();
+        let mut outputs = vec![("encoder", features)];
+        for (_, timestep) in self.steps.first().into_iter().chain(self.steps.last()) {
+            outputs.push(("U-Net", self.predict(&noise, timestep, &observations, &mut None)?));
+        }
+        Ok(outputs)
+    }
+}
+
+fn normal(seed: u64) -> impl FnMut() -> f32 {
+    let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
+    move || random.sample(rand_distr::StandardNormal)
 }
 
 /// Checked at each stage, since clipping would turn an infinity into a plausible action.

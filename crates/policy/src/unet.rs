@@ -3,7 +3,9 @@
 //! A block's FiLM values are a linear layer on the Mish of `[timestep, observations]`. Mish is elementwise, so that
 //! is a timestep part, tabulated at load, plus an observation part, computed once a plan.
 
-use candle_core::{Device, Tensor};
+use std::ops::Range;
+
+use candle_core::Tensor;
 use rgbs_kernels::{Activation, Conv, Extras, Window, mish};
 
 use crate::Result;
@@ -19,6 +21,8 @@ pub struct Unet<L> {
     embedding_width: usize,
     embedding: [L; 2],
     stages: Vec<Stage<L>>,
+    /// The stages that the outermost skip connection passes over. They hold most of the weights.
+    deep: Range<usize>,
 }
 
 enum Stage<L> {
@@ -54,30 +58,36 @@ impl<L> Unet<L> {
             [embed(1, embedding_width, 4 * embedding_width)?, embed(3, 4 * embedding_width, embedding_width)?];
 
         let mut stages = Vec::new();
-        let mut width = actions;
+        let (mut width, mut rows) = (actions, config.shape.horizon);
         for (level, &wider) in widths.iter().enumerate() {
             let name = format!("{PREFIX}.down_modules.{level}");
-            stages.extend(Block::pair(builder, config, &name, width, wider)?);
+            stages.extend(Block::pair(builder, config, &name, [width, wider], rows)?);
             width = wider;
             stages.push(Stage::Skip);
             if level + 1 < widths.len() {
                 let halve = Layer::conv1d(format!("{name}.2"), width, width, Window::line(3, 2, 1));
-                stages.push(Stage::Layer(builder.layer(halve)?));
+                stages.push(Stage::Layer(builder.layer(halve.rows(rows))?));
+                rows /= 2;
             }
         }
-        stages.extend(Block::pair(builder, config, &format!("{PREFIX}.mid_modules"), width, width)?);
+        stages.extend(Block::pair(builder, config, &format!("{PREFIX}.mid_modules"), [width, width], rows)?);
         for (level, &narrower) in widths.iter().rev().skip(1).enumerate() {
             let name = format!("{PREFIX}.up_modules.{level}");
             stages.push(Stage::Join);
-            stages.extend(Block::pair(builder, config, &name, 2 * width, narrower)?);
+            stages.extend(Block::pair(builder, config, &name, [2 * width, narrower], rows)?);
             width = narrower;
             let double = Layer::conv1d(format!("{name}.2"), width, width, Window::line(4, 2, 1).transposed());
-            stages.push(Stage::Layer(builder.layer(double)?));
+            stages.push(Stage::Layer(builder.layer(double.rows(rows))?));
+            rows *= 2;
         }
         let last = normed(config, &format!("{PREFIX}.final_conv.0"), width, width, FINAL_GROUPS);
         let head = Layer::conv1d(format!("{PREFIX}.final_conv.1"), width, actions, Window::POINT);
-        stages.extend([Stage::Layer(builder.layer(last)?), Stage::Layer(builder.layer(head)?)]);
-        Ok(Self { embedding_width, embedding, stages })
+        stages.extend([Stage::Layer(builder.layer(last.rows(rows))?), Stage::Layer(builder.layer(head.rows(rows))?)]);
+        // The first level's skip is never joined.
+        let skip = (0..stages.len()).filter(|&at| matches!(stages[at], Stage::Skip)).nth(1);
+        let join = stages.iter().rposition(|stage| matches!(stage, Stage::Join));
+        let deep = skip.zip(join).map_or(0..0, |(skip, join)| skip + 1..join);
+        Ok(Self { embedding_width, embedding, stages, deep })
     }
 }
 
@@ -95,8 +105,8 @@ impl<L> Block<L> {
         builder: &mut impl Builder<Layer = L>,
         config: &Config,
         level: &str,
-        inputs: usize,
-        outputs: usize,
+        [inputs, outputs]: [usize; 2],
+        rows: usize,
     ) -> Result<[Stage<L>; 2]> {
         let settings = &config.settings;
         let timestep = settings.diffusion_step_embed_dim;
@@ -106,10 +116,11 @@ impl<L> Block<L> {
             let name = format!("{level}.{index}");
             let film = || Layer::linear(format!("{name}.cond_encoder.1"), condition, modulations);
             let shortcut = Layer::conv1d(format!("{name}.residual_conv"), inputs, outputs, Window::POINT);
+            let conv = |part, inputs| normed(config, &format!("{name}.{part}"), inputs, outputs, settings.n_groups);
             Ok(Stage::Block(Self {
-                first: builder.layer(normed(config, &format!("{name}.conv1"), inputs, outputs, settings.n_groups))?,
-                second: builder.layer(normed(config, &format!("{name}.conv2"), outputs, outputs, settings.n_groups))?,
-                shortcut: (inputs != outputs).then(|| builder.layer(shortcut)).transpose()?,
+                first: builder.layer(conv("conv1", inputs).rows(rows))?,
+                second: builder.layer(conv("conv2", outputs).rows(rows))?,
+                shortcut: (inputs != outputs).then(|| builder.layer(shortcut.rows(rows))).transpose()?,
                 timestep_film: builder.layer(film().columns(0..timestep))?,
                 observation_film: builder.layer(film().columns(timestep..condition).without_bias())?,
             }))
@@ -123,14 +134,14 @@ impl Unet<Conv> {
         let half = self.embedding_width / 2;
         let decay = (-LONGEST_PERIOD.ln() / (half - 1) as f64) as f32;
         let angles = (0..half).map(|k| timestep as f32 * (k as f32 * decay).exp());
-        let waves = row(angles.clone().map(f32::sin).chain(angles.map(f32::cos)).collect())?;
+        let waves = self.row(angles.clone().map(f32::sin).chain(angles.map(f32::cos)).collect())?;
         let embedded = self.embedding[1].forward(&self.embedding[0].forward(&waves)?)?;
         self.film(|block| block.timestep_film.forward(&embedded))
     }
 
     /// `condition` is the whole history, oldest first.
     pub fn observation_film(&self, condition: impl Iterator<Item = f32>) -> candle_core::Result<Film> {
-        let condition = row(condition.map(mish).collect())?;
+        let condition = self.row(condition.map(mish).collect())?;
         self.film(|block| block.observation_film.forward(&condition))
     }
 
@@ -142,13 +153,25 @@ impl Unet<Conv> {
         parts.collect::<Result<_, _>>().map(Film)
     }
 
-    pub fn forward(&self, plan: Tensor, timestep: &Film, observations: &Film) -> candle_core::Result<Tensor> {
+    /// `deep` is the output of the deep stages. If the caller leaves an earlier step's there, they are not run.
+    pub fn forward(
+        &self,
+        plan: Tensor,
+        timestep: &Film,
+        observations: &Film,
+        deep: &mut Option<Tensor>,
+    ) -> candle_core::Result<Tensor> {
         let mut films = timestep.0.iter().zip(&observations.0);
         let (mut x, mut skips) = (plan, Vec::new());
-        for stage in &self.stages {
+        for (index, stage) in self.stages.iter().enumerate() {
+            let film = if let Stage::Block(_) = stage { films.next() } else { None };
+            if index == self.deep.end && !self.deep.is_empty() {
+                x = deep.get_or_insert(x).clone();
+            }
             match stage {
+                _ if deep.is_some() && self.deep.contains(&index) => {}
                 Stage::Block(Block { first, second, shortcut, .. }) => {
-                    let (timestep, observations) = films.next().expect("`film` gives a part for each block");
+                    let (timestep, observations) = film.expect("`film` gives a part for each block");
                     let film = (timestep + observations)?;
                     let residual = shortcut.as_ref().map_or_else(|| Ok(x.clone()), |shortcut| shortcut.forward(&x))?;
                     x = first.forward_with(&x, Extras { film: Some(&film), residual: None })?;
@@ -161,9 +184,25 @@ impl Unet<Conv> {
         }
         Ok(x)
     }
-}
 
-fn row(values: Vec<f32>) -> candle_core::Result<Tensor> {
-    let width = values.len();
-    Tensor::from_vec(values, (1, 1, 1, width), &Device::Cpu)
+    /// The size of the weights that are read for a plan of `steps`, of which `deep_steps` run the deep stages.
+    pub fn plan_bytes(&self, steps: usize, deep_steps: usize) -> usize {
+        let bytes = |(index, stage): (usize, &Stage<Conv>)| {
+            let steps = if self.deep.contains(&index) { deep_steps } else { steps };
+            match stage {
+                Stage::Block(Block { first, second, shortcut, observation_film, .. }) => {
+                    let step: usize = [first, second].into_iter().chain(shortcut).map(Conv::packed_bytes).sum();
+                    steps * step + observation_film.packed_bytes()
+                }
+                Stage::Layer(layer) => steps * layer.packed_bytes(),
+                Stage::Skip | Stage::Join => 0,
+            }
+        };
+        self.stages.iter().enumerate().map(bytes).sum()
+    }
+
+    fn row(&self, values: Vec<f32>) -> candle_core::Result<Tensor> {
+        let width = values.len();
+        Tensor::from_vec(values, (1, 1, 1, width), self.embedding[0].device())
+    }
 }

@@ -12,5 +12,6 @@ pub mod replay;
 pub mod rig_policy;
 pub mod simulator;
 pub mod socket;
+pub mod tuning;
 pub mod view;
 pub mod vitals;

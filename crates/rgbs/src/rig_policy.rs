@@ -1,7 +1,7 @@
 //! A trained policy, matched to a rig and put in the pipeline.
 
 use miette::{IntoDiagnostic, Result, bail, miette};
-use rgbs_core::{JOINT_NAMES, JOINTS, Joints, Manifest, Observation};
+use rgbs_core::{Blob, Image, JOINT_NAMES, JOINTS, Joints, Manifest, NODES, Observation, Time, View};
 use rgbs_pipeline::{Planner, PlannerError};
 use rgbs_policy::{Checkpoint, Frame, Options, Policy};
 use rgbs_saliency::Canvas;
@@ -19,6 +19,13 @@ pub struct RigPolicy {
 
 pub fn manifest(checkpoint: &Checkpoint) -> Result<&Manifest> {
     checkpoint.manifest().ok_or_else(|| miette!("it has no {}; write one with `rgbs policy import`", Manifest::FILE))
+}
+
+/// Black frames and no touch.
+pub fn blank_observation(manifest: &Manifest, &joints: &Joints) -> Observation {
+    let (time, forces, image) = (Time(0), [0.0; NODES], Image::black(manifest.image.width, manifest.image.height));
+    let views = vec![View { time, image, joints, forces, blobs: [Blob::default(); NODES] }; manifest.cameras.len()];
+    Observation { index: 0, time, repeated: false, joints, forces, views }
 }
 
 impl RigPolicy {

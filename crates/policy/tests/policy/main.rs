@@ -18,7 +18,7 @@ fn fixture() -> PathBuf {
 }
 
 fn options() -> Options {
-    Options { sampler: None, steps: None, threads: 1 }
+    Options { threads: 1, ..Options::default() }
 }
 
 /// A copy of the fixture.

@@ -1,6 +1,6 @@
 use candle_core::{Device, Tensor};
 use rgbs_core::Blob;
-use rgbs_policy::{Checkpoint, Frame, Options, Policy, Sampler};
+use rgbs_policy::{Backend, Checkpoint, Difference, Frame, Options, Policy, Precision, Sampler, Sampling};
 use rgbs_saliency::Canvas;
 
 use crate::{Folder, Tensors, assert_refused, fixture, options};
@@ -54,13 +54,58 @@ fn actions_equal_lerobots() {
 
 #[test]
 fn a_plan_depends_on_the_seed_and_not_on_the_threads() {
-    for sampler in [Sampler::Ddpm, Sampler::Ddim] {
-        let options = move |threads| Options { sampler: Some(sampler), steps: Some(5), threads };
+    for (sampler, precision) in [Sampler::Ddpm, Sampler::Ddim, Sampler::Dpm].into_iter().zip(Precision::ALL) {
+        let options =
+            move |threads| Options { sampler: Some(sampler), steps: Some(5), precision, threads, ..options() };
         let mut alone = observed(policy(options(1)), &[0, 1]);
         let first = alone.plan(7).unwrap();
         assert_ne!(alone.plan(8).unwrap(), first);
         assert_eq!(alone.plan(7).unwrap(), first);
         assert_eq!(std::thread::spawn(move || plan(policy(options(5)))).join().unwrap(), first);
+    }
+}
+
+#[test]
+fn other_precisions_and_devices_stay_near_f32() {
+    let exact = Options { sampler: Some(Sampler::Ddim), steps: Some(2), ..options() };
+    let expected = plan(policy(exact));
+    for (device, precision, allowed) in [
+        (Backend::Plain, Precision::F32, 1e-5),
+        (Backend::Plain, Precision::Bf16, 0.05),
+        (Backend::Cpu, Precision::Bf16, 0.02),
+        (Backend::Cpu, Precision::Int8, 0.05),
+    ] {
+        let mut difference = Difference::default();
+        let mut policy = policy(Options { device, precision, ..exact });
+        // The comparison with the CPU leaves nothing in the history.
+        assert_refused(policy.plan(0), &["observations since the reset"]);
+        plan(policy).into_iter().zip(&expected).for_each(|(found, &expected)| difference.add(found, expected));
+        assert!(difference.rms < allowed, "{device}, {precision}: {difference:?}");
+    }
+}
+
+#[test]
+fn changing_the_sampling_gives_what_loading_with_it_does() {
+    let mut changed = observed(policy(options()), &[0, 1]);
+    let sampling = Sampling { sampler: Sampler::Dpm, steps: 3, deep_every: 2.try_into().unwrap() };
+    changed.sample_with(sampling).unwrap();
+    assert_refused(changed.sample_with(Sampling { steps: 101, ..sampling }), &["steps", "101"]);
+    assert_eq!(changed.sampling(), sampling);
+    assert_eq!(changed.plan(7).unwrap(), plan(policy(changed.options())));
+}
+
+#[test]
+fn only_fewer_or_cheaper_steps_the_solver_or_a_coarser_precision_count_as_lossy() {
+    let checkpoint = Checkpoint::open(&fixture()).unwrap();
+    let with = |sampler, steps| Options { sampler: Some(sampler), steps: Some(steps), ..options() };
+    for exact in [with(Sampler::Ddim, 10), with(Sampler::Ddim, 25), with(Sampler::Ddpm, 4)] {
+        assert!(!exact.is_lossy(&checkpoint));
+        let rounded = Options { precision: Precision::Bf16, ..exact };
+        assert!(rounded.is_lossy(&checkpoint) && rounded.exact(&checkpoint) == exact);
+    }
+    let shallow = Options { deep_every: 2.try_into().unwrap(), ..with(Sampler::Ddim, 10) };
+    for lossy in [with(Sampler::Ddim, 9), with(Sampler::Dpm, 10), shallow] {
+        assert!(lossy.is_lossy(&checkpoint) && lossy.exact(&checkpoint) == with(Sampler::Ddim, 10));
     }
 }
 

@@ -43,11 +43,9 @@ pub fn run(command: Command, json: bool) -> Result<()> {
         }
         Command::Check { name, rig: Some(path) } => {
             let rig = Rig::load(from_disk, &path)?;
-            print_fit(
-                json,
-                "fits",
-                &rgbs::daemon::tasks::prepare(&rig, &name, rgbs_pipeline::has_real_time_priority())?.fit,
-            );
+            let mut fit = rgbs::daemon::tasks::prepare(&rig, &name, rgbs_pipeline::has_real_time_priority())?.fit;
+            fit.notes.extend(rgbs::tuning::loss_note(&rig, &name)?);
+            print_fit(json, "fits", &fit);
         }
         Command::Check { name, rig: None } => print_fit(json, "fits", &call(&Request::TaskCheck { name })?),
         Command::Switch { name } => print_fit(json, "is loaded", &call(&Request::TaskSwitch { name })?),

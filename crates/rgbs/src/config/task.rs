@@ -1,5 +1,6 @@
 //! A task file: which policy runs, from where, for how long and within what.
 
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,17 +8,16 @@ use std::time::Duration;
 use miette::{Result, bail, miette};
 use rgbs_core::{JOINT_NAMES, JOINTS, Joints, Manifest};
 use rgbs_pipeline::Rules;
-use rgbs_policy::{Options, Sampler};
+use rgbs_policy::{Backend, Options, Precision, Sampler, USUAL_STEPS};
 use rgbs_safety::{Envelope, Limits, Tighter};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Rig;
 use super::file::{File, Read};
 use super::observation::ObservationEntry;
+use super::{Computing, Rig};
 
 const MAX_TIME_LIMIT_S: f64 = 86_400.0;
-const DEFAULT_STEPS: usize = 10;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +30,9 @@ struct TaskFile {
     time_limit: Spanned<f64>,
     sampler: Option<Sampler>,
     steps: Option<usize>,
+    deep_every: Option<NonZeroUsize>,
+    precision: Option<Precision>,
+    device: Option<Backend>,
     limits: Option<Spanned<Tighter>>,
 }
 
@@ -41,8 +44,7 @@ pub struct Task {
     pub manifest: Manifest,
     observation: Option<Range<usize>>,
     pub rules: Rules,
-    sampler: Sampler,
-    steps: usize,
+    options: Options,
 }
 
 impl Task {
@@ -67,13 +69,14 @@ impl Task {
         }
         let observation = task.observation.as_ref().map(Spanned::span);
         let manifest = task.observation.map(Spanned::into_inner).unwrap_or_default().manifest(rig);
+        let TaskFile { sampler, steps, deep_every, precision, device, .. } = task;
+        let usual = Options { sampler: Some(Sampler::Ddim), steps: Some(USUAL_STEPS), ..Options::default() };
         Ok(Self {
             policy: task.policy.map(|policy| Spanned::new(policy.span(), file.beside(policy.get_ref()))),
             manifest: manifest.map_err(|error| file.error(observation.clone().unwrap_or_default(), error))?,
             observation,
             rules: Rules { limits, start, time_limit: Duration::from_secs_f64(seconds) },
-            sampler: task.sampler.unwrap_or(Sampler::Ddim),
-            steps: task.steps.unwrap_or(DEFAULT_STEPS),
+            options: Computing { sampler, steps, deep_every, precision, device }.over(usual),
             file,
         })
     }
@@ -103,7 +106,12 @@ impl Task {
     }
 
     pub fn options(&self, threads: usize) -> Options {
-        Options { sampler: Some(self.sampler), steps: Some(self.steps), threads }
+        Options { threads, ..self.options }
+    }
+
+    /// The task with a command's options in the place of its keys.
+    pub fn with(self, computing: Computing) -> Self {
+        Self { options: computing.over(self.options), ..self }
     }
 }
 

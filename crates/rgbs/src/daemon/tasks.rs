@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Result, bail, miette};
-use rgbs_core::{Blob, Image, Joints, MAX_CHUNK_ROWS, Manifest, NODES, Observation, Time, View};
+use rgbs_core::{Joints, MAX_CHUNK_ROWS, Manifest};
 use rgbs_pipeline::{Mind, Planner, Rules};
 use rgbs_policy::{Checkpoint, Options};
 use rgbs_record::Header;
@@ -13,7 +13,7 @@ use super::protocol::TaskFit;
 use crate::config::{Rig, Task, from_disk};
 use crate::provenance::PolicyIdentity;
 use crate::recording;
-use crate::rig_policy::RigPolicy;
+use crate::rig_policy::{RigPolicy, blank_observation};
 
 const WARM_UP_RUNS: usize = 20;
 /// A large policy gets fewer runs, but never under three.
@@ -60,8 +60,12 @@ pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
     // Without real-time priority, only a free core keeps the control thread on time.
     let threads = (Options::default().threads - usize::from(!real_time)).max(1);
     let checkpoint = Checkpoint::open(folder).into_diagnostic().map_err(blame)?;
-    let mut policy = RigPolicy::new(&checkpoint, task.options(threads), rig).map_err(blame)?;
-    let identity = PolicyIdentity::on_disk(folder, task.options(threads)).map_err(blame)?;
+    // Hashing the files takes about as long as loading them.
+    let (policy, identity) = std::thread::scope(|scope| {
+        let identity = scope.spawn(|| PolicyIdentity::on_disk(folder, task.options(threads)));
+        (RigPolicy::new(&checkpoint, task.options(threads), rig), identity.join().expect("hashing does not panic"))
+    });
+    let (mut policy, identity) = (policy.map_err(blame)?, identity.map_err(blame)?);
     task.check_observation(&policy.manifest)?;
     let speed = warm_up(&mut policy, &task.rules.start).map_err(blame)?;
 
@@ -109,7 +113,8 @@ pub fn fit(name: &str, speed: Speed, budget: Budget) -> Result<TaskFit> {
         bail!(
             "it is too slow for this machine: a plan takes up to {} ms, and may take {} ms. Its {} ms must cover {} ms \
              of sensing, one period of {} ms, two inferences and {} ms of braking, and it must replan every {} ms. \
-             Lower the task's `steps` or `limits.arm_speed`, train with a longer horizon, or use a machine with more cores",
+             Run `rgbs policy tune`, lower the task's `steps` or `limits.arm_speed`, train with a longer horizon, \
+             or use a machine with more cores",
             ms(inference),
             ms(allowed.max(0.0)),
             ms(plan),
@@ -130,16 +135,7 @@ pub fn fit(name: &str, speed: Speed, budget: Budget) -> Result<TaskFit> {
 }
 
 fn warm_up(policy: &mut RigPolicy, joints: &Joints) -> Result<Speed> {
-    let (time, forces, size) = (Time(0), [0.0; NODES], policy.manifest.image);
-    let view = View {
-        time,
-        image: Image::black(size.width, size.height),
-        joints: *joints,
-        forces,
-        blobs: [Blob::default(); NODES],
-    };
-    let views = vec![view; policy.manifest.cameras.len()];
-    let observation = Observation { index: 0, time, repeated: false, joints: *joints, forces, views };
+    let observation = blank_observation(&policy.manifest, joints);
     let (began, mut encodes, mut plan) = (Instant::now(), Vec::new(), 0.0_f64);
     for run in (0..=WARM_UP_RUNS).take_while(|run| *run <= 3 || began.elapsed() < WARM_UP_TIME) {
         let start = Instant::now();

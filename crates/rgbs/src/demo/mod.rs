@@ -24,7 +24,7 @@ pub use expert::{Expert, Truth};
 
 use crate::bench::Bench;
 use crate::builtin;
-use crate::config::{Rig, Task};
+use crate::config::{Computing, Rig, Task};
 use crate::devices::{Drivers, WIDE_SLACK};
 use crate::provenance::PolicyIdentity;
 use crate::recording;
@@ -50,6 +50,8 @@ pub struct Settings {
     /// Run this policy folder instead of the built-in policy
     #[arg(long, value_name = "DIR", conflicts_with = "expert")]
     pub policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub computing: Computing,
     /// Black out both cameras, leaving the policy only touch and joints
     #[arg(long)]
     pub blind: bool,
@@ -82,7 +84,7 @@ pub struct Demo<'a> {
 impl<'a> Demo<'a> {
     pub fn new(settings: &'a Settings) -> Result<Self> {
         let rig = builtin::rig()?;
-        let task = Task::load(builtin::read, &rig, &settings.task)?;
+        let task = Task::load(builtin::read, &rig, &settings.task)?.with(settings.computing);
         let open =
             || settings.policy.as_deref().map_or_else(|| Checkpoint::from_files(builtin::POLICY), Checkpoint::open);
         let checkpoint =

@@ -6,7 +6,7 @@ use rgbs_record::Episode;
 use crate::{command, edit, folder, refusal, report};
 
 fn policy(folder: &std::path::Path) -> RigPolicy {
-    let options = Options { sampler: Some(Sampler::Ddim), steps: Some(10), threads: 1 };
+    let options = Options { sampler: Some(Sampler::Ddim), steps: Some(10), threads: 1, ..Options::default() };
     RigPolicy::new(&Checkpoint::open(folder).unwrap(), options, &rgbs::builtin::rig().unwrap()).unwrap()
 }
 

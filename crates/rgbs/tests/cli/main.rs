@@ -5,6 +5,7 @@ mod demo;
 mod files;
 mod service;
 mod setup;
+mod tuning;
 
 use std::ffi::OsStr;
 use std::path::Path;

@@ -2,14 +2,15 @@
 
 use std::time::Instant;
 
-use miette::IntoDiagnostic;
-use rgbs_policy::{Frame, Policy, Sampler, Shape};
+use miette::{IntoDiagnostic, WrapErr};
+use rgbs_policy::{Backend, MadeUp, Options, Policy, Precision, Sampling, Shape};
 use serde::Serialize;
 
 use super::Setup;
 
 /// Untimed, so that buffers are mapped and clocks are up.
 const WARM_UP_RUNS: u64 = 2;
+const STATUS: &str = "/proc/self/status";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,9 +31,16 @@ struct Report {
     encode_ms: Spread,
     plan_ms: Spread,
     load_ms: f64,
-    sampler: Sampler,
-    steps: usize,
-    precision: String,
+    /// The weights as they are packed, and the whole process once it is warm.
+    weights_mb: f64,
+    resident_mb: f64,
+    /// How fast a plan reads its weights, and how fast the same threads can read main memory.
+    plan_gb_per_s: f64,
+    memory_gb_per_s: f64,
+    #[serde(flatten)]
+    sampling: Sampling,
+    precision: Precision,
+    device: Backend,
     threads: usize,
     instruction_set: &'static str,
     runs: u64,
@@ -61,17 +69,11 @@ fn elapsed_ms(start: Instant) -> f64 {
 
 /// The times to encode `observations` and to plan, for each run.
 fn time(policy: &mut Policy, observations: usize, runs: u64) -> rgbs_policy::Result<Vec<[f64; 2]>> {
-    let shape = policy.shape().clone();
-    let pixels = shape.image_width * shape.image_height;
-    let rgb: Vec<_> = (0..3 * pixels).map(|index| (index * 37 % 251) as u8).collect();
-    let saliency: Vec<_> = (0..pixels).map(|index| (index % 7) as f32 / 7.0).collect();
-    let frames = vec![Frame { rgb: &rgb, saliency: Some(&saliency) }; shape.cameras.len()];
-    let (state, environment) = (vec![0.0; shape.state_dim], vec![0.0; shape.environment_dim]);
-    let mut times = Vec::new();
+    let (observation, mut times) = (MadeUp::new(policy), Vec::new());
     for run in 0..WARM_UP_RUNS + runs {
         let start = Instant::now();
         for _ in 0..observations {
-            policy.observe_with_environment(&state, &environment, &frames)?;
+            observation.show(policy)?;
         }
         let encode = elapsed_ms(start);
         policy.plan(run)?;
@@ -80,33 +82,46 @@ fn time(policy: &mut Policy, observations: usize, runs: u64) -> rgbs_policy::Res
     Ok(times.split_off(WARM_UP_RUNS as usize))
 }
 
+fn resident_bytes() -> miette::Result<f64> {
+    let status = std::fs::read_to_string(STATUS).into_diagnostic().wrap_err(format!("cannot read {STATUS}"))?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
+    Ok(kib.unwrap_or_default().trim().parse::<f64>().into_diagnostic()? * 1024.0)
+}
+
 pub fn run(Args { setup, runs }: Args, json: bool) -> miette::Result<()> {
     let start = Instant::now();
     let checkpoint = setup.open()?;
     let mut policy = setup.load(&checkpoint)?;
     let load_ms = elapsed_ms(start);
-    let (sampler, steps, threads) = (policy.sampler(), policy.steps(), setup.options().threads);
+    let sampling = policy.sampling();
+    let Options { precision, device, threads, .. } = policy.options();
     let (instruction_set, shape) = (policy.instruction_set(), policy.shape().clone());
     if !json {
         eprintln!("Loaded in {load_ms:.0} ms. Timing {runs} warm and {runs} cold runs.");
     }
     let warm = time(&mut policy, 1, runs).into_diagnostic()?;
     let cold = time(&mut policy, shape.history, runs).into_diagnostic()?;
+    let plan_ms = Spread::of(warm.iter().map(|[_, plan]| *plan));
+    let resident_mb = resident_bytes()? / 1e6;
     let report = Report {
         warm_ms: Spread::of(warm.iter().map(|[encode, plan]| encode + plan)),
         cold_ms: Spread::of(cold.iter().map(|[encode, plan]| encode + plan)),
         encode_ms: Spread::of(warm.iter().map(|[encode, _]| *encode)),
-        plan_ms: Spread::of(warm.iter().map(|[_, plan]| *plan)),
+        weights_mb: policy.packed_bytes() as f64 / 1e6,
+        resident_mb,
+        plan_gb_per_s: policy.plan_bytes() as f64 / plan_ms.p50 / 1e6,
+        memory_gb_per_s: policy.read_bandwidth().into_diagnostic()? / 1e9,
+        plan_ms,
         load_ms,
-        sampler,
-        steps,
-        precision: setup.precision,
+        sampling,
+        precision,
+        device,
         threads,
         instruction_set,
         runs,
         shape,
     };
-    let mut text = format!("{sampler}, {steps} steps, {}, {instruction_set}, {threads} threads\n", report.precision);
+    let mut text = format!("{precision}, {sampling}, {instruction_set}, {threads} threads\n");
     text += &format!("{:<8}{:>10}{:>10}{:>10}", "ms", "p50", "p99", "max");
     let Report { warm_ms, encode_ms, plan_ms, cold_ms, .. } = &report;
     for (name, Spread { p50, p99, max }) in
@@ -114,6 +129,9 @@ pub fn run(Args { setup, runs }: Args, json: bool) -> miette::Result<()> {
     {
         text += &format!("\n{name:<8}{p50:>10.2}{p99:>10.2}{max:>10.2}");
     }
+    let Report { weights_mb, plan_gb_per_s, memory_gb_per_s, .. } = &report;
+    text += &format!("\n{weights_mb:.0} MB of weights, {resident_mb:.0} MB resident. ");
+    text += &format!("A plan reads weights at {plan_gb_per_s:.1} GB/s; main memory gives {memory_gb_per_s:.1}.");
     crate::output::print(json, &report, &text);
     Ok(())
 }

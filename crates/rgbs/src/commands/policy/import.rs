@@ -145,11 +145,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     // Loading finds damaged weights now, and not at the robot.
     usable(folder, Policy::new(&checkpoint, Options::default()))?;
 
-    let draft = path.with_extension("json.new");
-    std::fs::write(&draft, manifest.to_json())
-        .and_then(|()| std::fs::rename(&draft, &path))
-        .into_diagnostic()
-        .wrap_err_with(|| format!("cannot write {}", path.display()))?;
+    rgbs::config::replace(&path, manifest.to_json().as_bytes())?;
 
     let Manifest { rate_hz, joints, cameras, image: ImageSettings { width, height, crop }, .. } = &manifest;
     let source = crop.map_or("the whole frame".into(), |crop| format!("a centre crop of {crop}"));

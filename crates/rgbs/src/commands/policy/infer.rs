@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
 use rgbs_core::Blob;
-use rgbs_policy::{Frame, Sampler, Shape};
+use rgbs_policy::{Checkpoint, Frame, Policy, Precision, Sampler, Sampling, Shape};
 use rgbs_saliency::Canvas;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -28,21 +28,29 @@ pub struct Args {
 struct Report {
     output: String,
     /// Of `action`.
-    shape: [usize; 2],
-    sampler: Sampler,
-    steps: usize,
+    shape: Vec<usize>,
+    #[serde(flatten)]
+    sampling: Sampling,
+    precision: Precision,
 }
 
-struct Inputs<'a>(SafeTensors<'a>);
+/// One case of a file.
+struct Inputs<'a> {
+    tensors: &'a SafeTensors<'a>,
+    /// The axis that a file of several cases puts before every shape.
+    cases: Option<usize>,
+    case: usize,
+}
 
 impl<'a> Inputs<'a> {
     fn bytes(&self, name: &str, dtype: Dtype, shape: &[usize]) -> Result<&'a [u8]> {
+        let shape = &[self.cases.as_slice(), shape].concat()[..];
         let tensor =
-            self.0.tensor(name).map_err(|_| miette!("the input lacks `{name}`, expected {dtype:?} {shape:?}"))?;
+            self.tensors.tensor(name).map_err(|_| miette!("the input lacks `{name}`, expected {dtype:?} {shape:?}"))?;
         if (tensor.dtype(), tensor.shape()) != (dtype, shape) {
             bail!("the input's `{name}` is {:?} {:?}, expected {dtype:?} {shape:?}", tensor.dtype(), tensor.shape());
         }
-        Ok(tensor.data())
+        Ok(part(tensor.data(), self.case, self.cases.unwrap_or(1)))
     }
 
     fn floats(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
@@ -57,73 +65,81 @@ impl<'a> Inputs<'a> {
     /// One camera's saliency maps, oldest first.
     fn maps(&self, camera: &str, shape: &Shape) -> Result<Vec<f32>> {
         let name = format!("observation.blobs.{camera}");
-        let nodes = match self.0.tensor(&name).as_ref().map(TensorView::shape) {
-            Ok(&[_, nodes, _]) => nodes,
+        let nodes = match self.tensors.tensor(&name).as_ref().map(TensorView::shape) {
+            Ok(&[.., _, nodes, _]) => nodes,
             _ => rgbs_core::NODES,
         };
         let values = self.floats(&name, &[shape.history, nodes, 4])?;
         let blobs: Vec<_> =
             values.as_chunks().0.iter().map(|&[u, v, amplitude, sigma]| Blob { u, v, amplitude, sigma }).collect();
         let mut canvas = Canvas::new(shape.image_width, shape.image_height);
-        Ok((0..shape.history).flat_map(|step| canvas.draw(row(&blobs, step, shape)).to_vec()).collect())
+        Ok((0..shape.history).flat_map(|step| canvas.draw(part(&blobs, step, shape.history)).to_vec()).collect())
+    }
+
+    /// The rows that would be executed.
+    fn plan(&self, checkpoint: &Checkpoint, policy: &mut Policy) -> Result<Vec<f32>> {
+        let shape @ &Shape { history, horizon, action_dim, .. } = checkpoint.shape();
+        let state = self.floats("observation.state", &[history, shape.state_dim])?;
+        let environment = match shape.environment_dim {
+            0 => Vec::new(),
+            length => self.floats("observation.environment_state", &[history, length])?,
+        };
+        let mut cameras = Vec::new();
+        for (name, key) in shape.cameras.iter().zip(checkpoint.camera_keys()) {
+            let images = self.bytes(key, Dtype::U8, &[history, shape.image_height, shape.image_width, 3])?;
+            cameras.push((images, shape.saliency.then(|| self.maps(name, shape)).transpose()?));
+        }
+        let noise = self.floats("noise", &[horizon, action_dim])?;
+        let step_noise = match policy.sampling().sampler {
+            Sampler::Ddim | Sampler::Dpm => Vec::new(),
+            Sampler::Ddpm => self
+                .floats("step_noise", &[policy.sampling().steps, horizon, action_dim])
+                .wrap_err("DDPM adds noise at every step: supply it, or pass --sampler ddim")?,
+        };
+        for step in 0..history {
+            let mut frames = Vec::new();
+            for (images, maps) in &cameras {
+                let saliency = maps.as_ref().map(|maps| part(maps, step, history));
+                frames.push(Frame { rgb: part(images, step, history), saliency });
+            }
+            let (state, environment) = (part(&state, step, history), part(&environment, step, history));
+            policy.observe_with_environment(state, environment, &frames).into_diagnostic()?;
+        }
+        let mut plan = policy.plan_from_noise(&noise, &step_noise).into_diagnostic()?;
+        plan.truncate(shape.action_steps * action_dim);
+        Ok(plan)
     }
 }
 
-/// One observation's share of values that cover the whole history.
-fn row<'a, T>(values: &'a [T], step: usize, shape: &Shape) -> &'a [T] {
-    let length = values.len() / shape.history;
-    &values[step * length..][..length]
+/// One of `count` equal parts.
+fn part<T>(values: &[T], index: usize, count: usize) -> &[T] {
+    let length = values.len() / count;
+    &values[index * length..][..length]
 }
 
 pub fn run(Args { setup, input, output }: Args, json: bool) -> Result<()> {
     let checkpoint = setup.open()?;
-    let shape = checkpoint.shape();
     let unreadable = || format!("cannot read {} as safetensors", input.display());
     let bytes = std::fs::read(&input).into_diagnostic().wrap_err_with(unreadable)?;
-    let inputs = Inputs(SafeTensors::deserialize(&bytes).into_diagnostic().wrap_err_with(unreadable)?);
-
-    let state = inputs.floats("observation.state", &[shape.history, shape.state_dim])?;
-    let environment = match shape.environment_dim {
-        0 => Vec::new(),
-        length => inputs.floats("observation.environment_state", &[shape.history, length])?,
+    let tensors = &SafeTensors::deserialize(&bytes).into_diagnostic().wrap_err_with(unreadable)?;
+    let cases = match tensors.tensor("noise").as_ref().map(TensorView::shape) {
+        Ok(&[cases, _, _]) if cases > 0 => Some(cases),
+        _ => None,
     };
-    let mut cameras = Vec::new();
-    for (name, key) in shape.cameras.iter().zip(checkpoint.camera_keys()) {
-        let images = inputs.bytes(key, Dtype::U8, &[shape.history, shape.image_height, shape.image_width, 3])?;
-        cameras.push((images, shape.saliency.then(|| inputs.maps(name, shape)).transpose()?));
-    }
-    let noise = inputs.floats("noise", &[shape.horizon, shape.action_dim])?;
 
-    let mut policy = setup.load(&checkpoint)?;
-    let (sampler, steps) = (policy.sampler(), policy.steps());
-    let step_noise = match sampler {
-        Sampler::Ddim => Vec::new(),
-        Sampler::Ddpm => inputs
-            .floats("step_noise", &[steps, shape.horizon, shape.action_dim])
-            .wrap_err("DDPM adds noise at every step: supply it, or pass --sampler ddim")?,
-    };
-    for step in 0..shape.history {
-        let mut frames = Vec::new();
-        for (images, maps) in &cameras {
-            frames.push(Frame {
-                rgb: row(images, step, shape),
-                saliency: maps.as_ref().map(|maps| row(maps, step, shape)),
-            });
-        }
-        policy
-            .observe_with_environment(row(&state, step, shape), row(&environment, step, shape), &frames)
-            .into_diagnostic()?;
+    let (mut policy, mut action) = (setup.load(&checkpoint)?, Vec::new());
+    for case in 0..cases.unwrap_or(1) {
+        let plan = Inputs { tensors, cases, case }.plan(&checkpoint, &mut policy)?;
+        action.extend(plan.into_iter().flat_map(f32::to_le_bytes));
     }
-    let plan = policy.plan_from_noise(&noise, &step_noise).into_diagnostic()?;
 
-    let executed = [shape.action_steps, shape.action_dim];
-    let action: Vec<_> = plan[..executed[0] * executed[1]].iter().flat_map(|value| value.to_le_bytes()).collect();
-    let action = TensorView::new(Dtype::F32, executed.to_vec(), &action).into_diagnostic()?;
+    let shape = [cases.as_slice(), &[policy.shape().action_steps, policy.shape().action_dim]].concat();
+    let action = TensorView::new(Dtype::F32, shape.clone(), &action).into_diagnostic()?;
     std::fs::write(&output, safetensors::serialize([("action", action)], None).into_diagnostic()?)
         .into_diagnostic()
         .wrap_err_with(|| format!("cannot write {}", output.display()))?;
-    let report = Report { output: output.display().to_string(), shape: executed, sampler, steps };
-    let text = format!("Wrote `action` {executed:?} to {} ({sampler}, {steps} steps).", report.output);
-    crate::output::print(json, &report, &text);
+    let (sampling, precision) = (policy.sampling(), policy.options().precision);
+    let text = format!("Wrote `action` {shape:?} to {} ({precision}, {sampling}).", output.display());
+    crate::output::print(json, &Report { output: output.display().to_string(), shape, sampling, precision }, &text);
     Ok(())
 }

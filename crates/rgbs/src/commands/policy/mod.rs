@@ -1,13 +1,15 @@
-//! `rgbs policy`: run, time and prepare a checkpoint, without a rig.
+//! `rgbs policy`: run, time, prepare and tune a checkpoint, without a daemon.
 
 mod bench;
 mod import;
 mod infer;
+mod tune;
 
 use std::path::{Path, PathBuf};
 
-use miette::{IntoDiagnostic, WrapErr, bail};
-use rgbs_policy::{Checkpoint, Options, Policy, Sampler};
+use miette::{IntoDiagnostic, WrapErr};
+use rgbs::config::Computing;
+use rgbs_policy::{Checkpoint, Isa, Options, Policy};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -17,6 +19,8 @@ pub enum Command {
     Infer(infer::Args),
     /// Time a policy on made-up observations
     Bench(bench::Args),
+    /// Try faster, lossy plans on a recording, and write the fastest within a tolerance into a task
+    Tune(tune::Args),
 }
 
 pub fn run(command: Command, json: bool) -> miette::Result<()> {
@@ -24,6 +28,7 @@ pub fn run(command: Command, json: bool) -> miette::Result<()> {
         Command::Import(args) => import::run(args, json),
         Command::Infer(args) => infer::run(args, json),
         Command::Bench(args) => bench::run(args, json),
+        Command::Tune(args) => tune::run(args, json),
     }
 }
 
@@ -33,33 +38,32 @@ struct Setup {
     /// The policy folder, such as LeRobot's checkpoints/last/pretrained_model
     #[arg(value_name = "CKPT")]
     checkpoint: PathBuf,
-    /// ddpm or ddim [default: the checkpoint's]
-    #[arg(long)]
-    sampler: Option<Sampler>,
-    /// Denoising steps [default: the checkpoint's]
-    #[arg(long, value_name = "N")]
-    steps: Option<usize>,
-    /// Only f32 is supported
-    #[arg(long, default_value = "f32")]
-    precision: String,
+    #[command(flatten)]
+    computing: Computing,
     /// Results do not depend on this [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+    /// Keep the kernels to this one, such as avx2 [default: the widest that the CPU has]
+    #[arg(long, value_name = "NAME", value_parser = instruction_set)]
+    instruction_set: Option<Isa>,
+}
+
+fn instruction_set(name: &str) -> Result<Isa, String> {
+    let available = Isa::available();
+    let names: Vec<_> = available.iter().map(|isa| isa.name()).collect();
+    available
+        .into_iter()
+        .find(|isa| isa.name() == name)
+        .ok_or(format!("expected one of this CPU's: {}", names.join(", ")))
 }
 
 impl Setup {
     fn options(&self) -> Options {
-        Options {
-            sampler: self.sampler,
-            steps: self.steps,
-            threads: self.threads.unwrap_or(Options::default().threads),
-        }
+        let (usual, instruction_set) = (Options::default(), self.instruction_set);
+        self.computing.over(Options { threads: self.threads.unwrap_or(usual.threads), instruction_set, ..usual })
     }
 
     fn open(&self) -> miette::Result<Checkpoint> {
-        if self.precision != "f32" {
-            bail!("--precision is {}, expected f32: this version has no bf16 or int8 kernels", self.precision);
-        }
         usable(&self.checkpoint, Checkpoint::open_without_manifest(&self.checkpoint))
     }
 
