@@ -1,12 +1,13 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Int64Type};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use rgbs_core::{JOINTS, Observation};
-use rgbs_record::{Entry, EpisodeWriter, ExportOptions, ExportSummary, Outcome, RecordError, export};
+use rgbs_core::{Blob, JOINTS, NODES, Observation, Pilot, Tick};
+use rgbs_record::{Entry, EpisodeWriter, ExportOptions, ExportSummary, Outcome, RecordError, Redraw, export};
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
@@ -34,6 +35,32 @@ impl Folders {
         let mut writer = EpisodeWriter::create(&self.dir, &header()).unwrap();
         fixture::write(&mut writer, slots, keep);
         writer.finish(SUCCESS).unwrap();
+    }
+
+    /// A letter for each slot says whose its action is: the Policy's, the Operator's, Waiting, or Nobody's.
+    fn record_piloted(&self, pilots: &str) {
+        let mut writer = EpisodeWriter::create(&self.dir, &header()).unwrap();
+        for index in 0..pilots.len() {
+            writer.write(&Entry::Observation(fixture::observation(index as u64).into())).unwrap();
+        }
+        for tick in fixture::ticks(pilots.len() as u64 + 1) {
+            let slot = (tick.time - fixture::START).div_duration_f64(fixture::PERIOD).round() as usize;
+            let pilot = match pilots.as_bytes()[slot.saturating_sub(1)] {
+                b'P' => Pilot::Policy,
+                b'O' => Pilot::Operator,
+                b'W' => Pilot::Waiting,
+                _ => Pilot::None,
+            };
+            writer.write(&Entry::Tick(Tick { pilot, ..tick }.into())).unwrap();
+        }
+        writer.finish(SUCCESS).unwrap();
+    }
+
+    /// The recorded slots in each of the dataset's episodes.
+    fn slots(&self) -> Vec<Vec<usize>> {
+        let states = self.floats("observation.state");
+        let mut slots = states.chunks(JOINTS).map(|state| ((state[0] + 1.0) / 0.05).round() as usize);
+        self.integers(EPISODES, "length").iter().map(|&length| slots.by_ref().take(length as usize).collect()).collect()
     }
 
     fn export(&self) -> Result<ExportSummary, RecordError> {
@@ -128,6 +155,59 @@ fn no_action_is_invented_across_a_gap_in_the_ticks() {
     writer.finish(SUCCESS).unwrap();
     folders.export().unwrap();
     assert_eq!(folders.integers(EPISODES, "length"), [2, 4]);
+}
+
+#[test]
+fn waits_at_the_ends_are_trimmed_a_short_one_stays_and_a_long_one_or_a_pause_cuts() {
+    let folders = Folders::new();
+    folders.record_piloted("WWOOWWWOOWWWWOONNWOOWW");
+    let options = ExportOptions { max_wait: Duration::from_millis(150), ..ExportOptions::default() };
+    let summary = export(&folders.dir, &folders.out, options, &mut |_, _| {}).unwrap();
+    assert_eq!(folders.slots(), [Vec::from_iter(2..=8), vec![13, 14], vec![18, 19]]);
+    assert_eq!(summary.intervention_frames, 0);
+}
+
+#[test]
+fn a_take_in_which_nobody_steered_is_skipped() {
+    let folders = Folders::new();
+    folders.record_piloted("WWWWNN");
+    assert!(folders.refusal().contains("(empty: "));
+}
+
+#[test]
+fn frames_in_which_an_operator_took_over_are_tagged() {
+    let folders = Folders::new();
+    folders.record_piloted("OPPOOWPP");
+    assert_eq!(folders.export().unwrap().intervention_frames, 3);
+    let tags: Vec<_> = folders.table(DATA)["intervention"].as_boolean().values().iter().map(u8::from).collect();
+    assert_eq!(tags, [0, 0, 0, 1, 1, 1, 0, 0]);
+}
+
+#[test]
+fn a_long_episode_keeps_its_rows_in_order() {
+    let folders = Folders::new();
+    record(&folders.dir, &header(), 101, SUCCESS);
+    folders.export().unwrap();
+    assert_eq!(folders.slots(), [Vec::from_iter(0..100)]);
+    assert_eq!(folders.integers(DATA, "frame_index"), Vec::from_iter(0..100));
+}
+
+#[test]
+fn blobs_are_redrawn_from_the_joints_and_forces_at_each_cameras_exposure() {
+    let folders = Folders::new();
+    let mut other = header();
+    other.manifest.saliency.gamma = 0.1;
+    [header(), other].iter().for_each(|header| drop(record(&folders.dir, header, 2, SUCCESS)));
+    let redraw: Redraw = &|header| {
+        header.manifest.saliency.gamma = 3.0;
+        let blob = |camera, angle, amplitude| Blob { u: camera as f32, v: angle as f32, amplitude, sigma: 9.0 };
+        Ok(Box::new(move |camera, joints, forces| [blob(camera, joints[0], forces[0]); NODES]))
+    };
+    let options = ExportOptions { redraw: Some(redraw), ..ExportOptions::default() };
+    assert_eq!(export(&folders.dir, &folders.out, options, &mut |_, _| {}).unwrap().episodes, 2);
+    let front = &fixture::observation(0).views[1];
+    assert_eq!(folders.floats("observation.blobs.front")[..4], [1.0, front.joints[0] as f32, front.forces[0], 9.0]);
+    assert_eq!(folders.json("rgbs.json")["saliency"]["gamma"], 3.0);
 }
 
 #[test]

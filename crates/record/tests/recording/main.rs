@@ -2,4 +2,6 @@
 
 mod episodes;
 mod export;
+mod faults;
 mod fixture;
+mod takes;
