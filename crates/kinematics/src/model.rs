@@ -97,6 +97,15 @@ impl Model {
         Poses(poses)
     }
 
+    /// The palm's linear and angular velocity, in the base's frame, for each of the arm's joints.
+    pub fn arm_jacobian(&self, poses: &Poses) -> Matrix6<f64> {
+        let palm = poses.base_from(&self.palm);
+        Matrix6::from_columns(&std::array::from_fn::<_, ARM, _>(|j| {
+            let axis = poses.0[j + 1].rotation * self.bodies[j].axis.into_inner();
+            stack(&axis.cross(&(palm.translation.vector - poses.0[j + 1].translation.vector)), &axis)
+        }))
+    }
+
     /// Moves the arm's joints from `near` until the palm is at `goal`, or as close as they get.
     pub fn reach(&self, goal: &Pose, near: &Joints) -> Joints {
         /// Damped least squares keeps steps small at a singularity.
@@ -110,10 +119,7 @@ impl Model {
             if error.norm() < 1e-5 {
                 break;
             }
-            let jacobian = Matrix6::from_columns(&std::array::from_fn::<_, ARM, _>(|j| {
-                let axis = poses.0[j + 1].rotation * self.bodies[j].axis.into_inner();
-                stack(&axis.cross(&(palm.translation.vector - poses.0[j + 1].translation.vector)), &axis)
-            }));
+            let jacobian = self.arm_jacobian(&poses);
             let damped = jacobian * jacobian.transpose() + Matrix6::identity() * DAMPING.powi(2);
             let Some(factors) = damped.cholesky() else { break };
             let step = jacobian.transpose() * factors.solve(&error);
