@@ -40,6 +40,8 @@ enum Command {
     },
     #[command(flatten)]
     Operate(commands::operate::Command),
+    /// Let a headset, gloves or another device steer the robot, until this command ends
+    Teleop(commands::teleop::Args),
     /// List, check or switch tasks
     #[command(subcommand)]
     Task(commands::task::Command),
@@ -69,6 +71,7 @@ fn main() -> miette::Result<()> {
         Command::Doctor(args) => commands::doctor::run(&args, json),
         Command::Daemon { rig, without_real_time } => rgbs::daemon::run(&rig, without_real_time),
         Command::Operate(command) => commands::operate::run(&command, json),
+        Command::Teleop(args) => commands::teleop::run(&args, json),
         Command::Task(command) => commands::task::run(command, json),
         Command::Calibrate(command) => commands::calibrate::run(command, json),
         Command::Saliency(args) => commands::saliency::run(&args, json),

@@ -12,3 +12,4 @@ pub mod replay;
 pub mod saliency;
 pub mod sim;
 pub mod task;
+pub mod teleop;

@@ -38,6 +38,7 @@ struct RigFile {
     camera: Vec<Spanned<CameraEntry>>,
     #[serde(default)]
     view: crate::view::Settings,
+    teleop: Option<Spanned<rgbs_teleop::Config>>,
 }
 
 #[derive(Deserialize)]
@@ -91,6 +92,7 @@ pub struct Rig {
     pub limits: Limits,
     pub cameras: Vec<Camera>,
     pub view: crate::view::Settings,
+    pub teleop: rgbs_teleop::Config,
     /// Commands that only compute need none.
     wiring: Option<Wiring>,
     nodes_are_examples: bool,
@@ -112,6 +114,10 @@ impl Rig {
         let limits = Limits::new(model.lower(), model.upper(), *rig.limits.get_ref())
             .map_err(|error| file.error(rig.limits.span(), error))?;
 
+        if let Some(teleop) = &rig.teleop {
+            teleop.get_ref().check().map_err(|error| file.error(teleop.span(), error))?;
+        }
+
         let nodes_file = named(&rig.calibration.nodes)?;
         let NodesFile { nodes, example, .. } = nodes_file.parse()?;
         let nodes = Nodes::new(&model, &nodes).map_err(|error| miette!("{}: {error}", nodes_file.path.display()))?;
@@ -128,6 +134,7 @@ impl Rig {
             task: rig.task,
             fault_quota_mb: rig.fault_quota_mb.unwrap_or(FAULT_QUOTA_MB),
             view: rig.view,
+            teleop: rig.teleop.map(Spanned::into_inner).unwrap_or_default(),
             calibration: [nodes_file, cameras_file].into_iter().chain(urdfs).collect(),
             file,
         })

@@ -8,6 +8,7 @@ mod report;
 mod service;
 mod switching;
 pub mod tasks;
+pub mod teleop;
 mod viewing;
 
 use std::path::Path;
@@ -67,6 +68,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     let (ending, ended) = mpsc::channel();
     spawn_with(&service, move |service| chronicle::keep(service, &entries));
     spawn_with(&service, |service| service.keep_recording());
+    spawn_with(&service, |service| service.watch_teleop());
     spawn_with(&service, move |service| answer_signals(signals, service, &ending));
     let serving = service.clone();
     let server = Server::start(&protocol::socket_path(), move |request, process| serving.handle(request, process))?;

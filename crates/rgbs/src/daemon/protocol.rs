@@ -42,6 +42,12 @@ pub enum Request {
     RecordEnd {
         success: bool,
     },
+    TeleopArm,
+    TeleopPoll {
+        text: Option<String>,
+    },
+    TeleopDisarm,
+    TeleopHandBack,
     TaskList,
     TaskCheck {
         name: String,

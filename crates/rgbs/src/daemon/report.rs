@@ -14,7 +14,7 @@ pub(super) struct Books {
     pub task: Option<String>,
     pub manifest: Option<Manifest>,
     pub has_policy: bool,
-    pub grip: f64,
+    pub limits: rgbs_safety::Limits,
     pub task_error: Option<String>,
     pub rig_changed: bool,
     /// That the hand may hold something from before a crash, until it has been released or gone home.
@@ -34,7 +34,7 @@ impl Books {
             task: None,
             manifest: None,
             has_policy: false,
-            grip: rig.limits.settings().grip,
+            limits: rig.limits,
             task_error: None,
             rig_changed: false,
             interrupted: None,
@@ -95,7 +95,7 @@ impl Service {
             format!("tactile node {node} ({}) is stuck, or reads a load with the hand open", books.node_names[node])
         };
         warnings.extend(status.suspect_node.map(suspect));
-        let (touch, grip) = (status.hardest_touch, books.grip);
+        let (touch, grip) = (status.hardest_touch, books.limits.settings().grip);
         warnings.extend(
             (f64::from(touch) > grip).then(|| format!("a node reads {touch:.1}, over the grip limit of {grip}")),
         );

@@ -14,6 +14,7 @@ use super::memory::Memory;
 use super::protocol::Request;
 use super::recorder::Recorder;
 use super::report::Books;
+use super::teleop::Teleoperation;
 use crate::config::Rig;
 use crate::devices::Senses;
 use crate::socket::{Answer, describe};
@@ -42,6 +43,7 @@ pub(super) struct Service {
     pub senses: Senses,
     pub memory: Memory,
     pub recorder: Recorder,
+    pub teleop: Teleoperation,
     pub books: Mutex<Books>,
     pub real_time: bool,
     pub tasks_folder: std::path::PathBuf,
@@ -68,6 +70,7 @@ impl Service {
         Self {
             books: Mutex::new(Books::new(&rig, &senses, notices)),
             recorder: Recorder::new(&rig, &operator, &senses),
+            teleop: Teleoperation::default(),
             tasks_folder: rig.tasks_folder(),
             rig: Mutex::new(rig),
             started: OnceLock::new(),
@@ -87,7 +90,8 @@ impl Service {
     pub fn handle(&self, request: Request, process: i32) -> Result<Answer> {
         let mut bytes = Vec::new();
         let result = self.carry_out(&request, process, &mut bytes);
-        if !matches!(request, Request::Status | Request::TaskList | Request::RecordSettings | Request::RecordRead) {
+        let is_poll = matches!(request, Request::Status | Request::RecordRead | Request::TeleopPoll { .. });
+        if !is_poll && !matches!(request, Request::TaskList | Request::RecordSettings) {
             self.log.request(format!("{request:?}"), process, result.as_ref().err().map(describe));
         }
         Ok((result?, bytes))
@@ -127,6 +131,10 @@ impl Service {
             &Request::RecordBegin { source, seed } => return self.record_begin(source, seed, process).map(with_bytes),
             Request::RecordRead => return self.record_read(process).map(with_bytes),
             &Request::RecordEnd { success } => return self.record_end(success, process).map(with_bytes),
+            Request::TeleopArm => return Ok(json!(self.arm_teleop(stops, process)?)),
+            Request::TeleopPoll { text } => return Ok(json!(self.poll_teleop(text.as_deref(), process)?)),
+            Request::TeleopDisarm => self.disarm_teleop(process)?,
+            Request::TeleopHandBack => self.order_unless_stopped(Order::HandBack, stops)?,
             Request::TaskList => return Ok(json!(self.task_list()?)),
             Request::TaskCheck { name } => return Ok(json!(self.prepare(&*self.exclusively(process)?, name)?.fit)),
             Request::TaskSwitch { name } => return Ok(json!(self.switch(&*self.exclusively(process)?, name)?)),

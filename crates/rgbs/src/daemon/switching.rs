@@ -31,7 +31,7 @@ impl Service {
         let mut books = lock(&self.books);
         books.has_policy = has_policy;
         (books.task, books.task_error) = (Some(name.into()), None);
-        (books.manifest, books.grip) = (Some(manifest), rules.limits.settings().grip);
+        (books.manifest, books.limits) = (Some(manifest), rules.limits);
         drop(books);
         if let Err(error) = self.memory.remember_task(rig, name) {
             self.log.warn(describe(&error));

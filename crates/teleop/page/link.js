@@ -1,0 +1,82 @@
+// The socket to the daemon. It reconnects until it is closed or told that there is no point.
+
+const RETRY_MS = 500;
+/** Feedback comes 20 times a second, so after this long the network has dropped. */
+const DEAD_MS = 3000;
+/** A few messages. Any more would be stale by the time that they arrived. */
+const MAX_BACKLOG_BYTES = 2048;
+
+/** @typedef {{ pilot: string, hint: string, text: string, gloves: boolean }} Feedback */
+
+export class Link {
+  /** @type {Feedback | null} */
+  feedback = null;
+  /** Why there is no feedback. */
+  problem = "Connecting";
+  #sequence = 0;
+  #timer = 0;
+  /** @type {WebSocket | null} */
+  #socket = null;
+  #token;
+  #onEnd;
+
+  /**
+   * @param {string} token
+   * @param {(reason: string) => void} onEnd Called when the token is of no more use.
+   */
+  constructor(token, onEnd) {
+    this.#token = token;
+    this.#onEnd = onEnd;
+    this.#connect();
+  }
+
+  /** @param {object} input */
+  send(input) {
+    if (this.feedback && this.#socket && this.#socket.bufferedAmount < MAX_BACKLOG_BYTES) {
+      this.#socket.send(JSON.stringify({ sequence: ++this.#sequence, ...input }));
+    }
+  }
+
+  close() {
+    clearTimeout(this.#timer);
+    if (this.#socket) {
+      this.#socket.onopen = this.#socket.onmessage = this.#socket.onclose = null;
+      this.#socket.close();
+    }
+    this.#socket = this.feedback = null;
+  }
+
+  #connect() {
+    const socket = new WebSocket(new URL("input", location.href.replace(/^http/, "ws")));
+    this.#socket = socket;
+    socket.onopen = () => socket.send(JSON.stringify({ token: this.#token }));
+    socket.onclose = () => this.#retry("The connection was lost");
+    socket.onmessage = (event) => this.#receive(JSON.parse(event.data));
+    this.#watch();
+  }
+
+  /** @param {Feedback | { error: string, retry: boolean }} message */
+  #receive(message) {
+    if (!("error" in message)) {
+      this.feedback = message;
+      this.#watch();
+    } else if (message.retry) {
+      this.#retry(message.error);
+    } else {
+      this.close();
+      this.#onEnd(message.error);
+    }
+  }
+
+  #watch() {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#retry("The daemon does not answer"), DEAD_MS);
+  }
+
+  /** @param {string} problem */
+  #retry(problem) {
+    this.close();
+    this.problem = `${problem}. Reconnecting`;
+    this.#timer = setTimeout(() => this.#connect(), RETRY_MS);
+  }
+}

@@ -1,0 +1,9 @@
+mod arm;
+mod bench;
+mod clutch;
+mod fingers;
+mod gloves;
+mod person;
+mod property;
+mod settings;
+mod socket;
