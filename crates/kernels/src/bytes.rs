@@ -77,7 +77,7 @@ impl Tile for Run<'_> {
                         let row = [V::read(weights.add(turn * stream)), V::read(weights.add(turn * stream + V::LANES))];
                         for (totals, input) in totals.iter_mut().zip(&inputs) {
                             let bytes = V::splat(*input.add(at + round * STREAMS + turn));
-                            *totals = [totals[0].dot_bytes(row[0], bytes), totals[1].dot_bytes(row[1], bytes)];
+                            *totals = V::dot_byte_row(*totals, row, bytes);
                         }
                     }
                     weights = weights.wrapping_add(width);

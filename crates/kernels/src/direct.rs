@@ -10,7 +10,7 @@ use crate::method::Format;
 use crate::operation::Maps;
 use crate::packed::{Column, Packed};
 use crate::product::{BLOCK_DEPTH, FLOATS, HALVES, PAIRS, Pieces, Product, Row, TILE_ROWS};
-use crate::quantise::{self, BLOCK_CHANNELS, BLOCK_WORDS, INPUT_WORDS};
+use crate::quantise::{BLOCK_CHANNELS, BLOCK_WORDS, INPUT_WORDS, InputBytes, ToPairs, WeightBytes};
 use crate::simd::{Kernel, MAX_LANES, PANEL_VECTORS, Vector};
 use crate::sink::{Epilogue, Sink};
 use crate::{ConvSpec, Engine, Window};
@@ -44,20 +44,13 @@ impl Direct {
         let thin = words <= THIN_CHANNELS && window.kernel[1] * words <= BLOCK_DEPTH && !window.transposed;
         let [pieces, rows] = if thin { [window.kernel[0], window.kernel[1] * words] } else { [taps, words] };
         let column = Column { pieces, rows, scales, halved: format == Format::Halves };
-        let weights = Packed::new(engine, spec, gains, column, &|filter, column| {
-            let (column, all_scales) = column.split_at_mut(taps * words);
-            engine.isa.vectorise(
-                #[inline(always)]
-                || {
-                    for (tap, (from, to)) in filter.chunks(inputs).zip(column.chunks_mut(words)).enumerate() {
-                        match format {
-                            Format::Floats | Format::Halves => to.copy_from_slice(from),
-                            Format::Pairs => quantise::pairs(from, to),
-                            Format::Bytes => quantise::weights(from, to, &mut all_scales[tap * scales..]),
-                        }
-                    }
-                },
-            )
+        let weights = Packed::new(engine, spec, gains, column, &|values, column| {
+            let (words, scales) = column.split_at_mut(taps * words);
+            match format {
+                Format::Floats | Format::Halves => words.copy_from_slice(values),
+                Format::Pairs => engine.isa.run(ToPairs { values, channels: inputs, words }),
+                Format::Bytes => engine.isa.run(WeightBytes { values, channels: inputs, words, scales }),
+            }
         })?;
         Ok(Self { weights, format, window, thin })
     }
@@ -68,21 +61,14 @@ impl Direct {
             Format::Pairs => input.channels.div_ceil(2),
             Format::Bytes => input.channels.div_ceil(BLOCK_CHANNELS) * INPUT_WORDS,
         };
-        let (pixels, vnni) = (ROUNDING_VALUES.div_ceil(input.channels), engine.isa.traits().vnni);
-        let mut values = vec![0.0; input.values.len() / input.channels * words];
+        let (channels, pixels) = (input.channels, ROUNDING_VALUES.div_ceil(input.channels));
+        let mut values = vec![0.0; input.values.len() / channels * words];
         engine.pool.for_each_chunk(&mut values, pixels * words, &|task, chunk| {
-            let from = input.values[task * pixels * input.channels..].chunks(input.channels);
-            engine.isa.vectorise(
-                #[inline(always)]
-                || {
-                    for (to, from) in chunk.chunks_mut(words).zip(from) {
-                        match self.format {
-                            Format::Pairs => quantise::pairs(from, to),
-                            _ => quantise::inputs(from, to, vnni),
-                        }
-                    }
-                },
-            )
+            let values = &input.values[task * pixels * channels..][..chunk.len() / words * channels];
+            match self.format {
+                Format::Pairs => engine.isa.run(ToPairs { values, channels, words: chunk }),
+                _ => engine.isa.run_dots(InputBytes { values, channels, words: chunk }),
+            }
         });
         self.convolve(engine, Maps { values: &values, channels: words, ..input }, epilogue)
     }

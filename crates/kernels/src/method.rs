@@ -6,8 +6,13 @@ use crate::{ConvSpec, Isa, Precision};
 
 /// A core does about this many f32 multiply-adds with a weight in the time that memory takes to deliver it.
 const USES_PER_READ: f64 = 10.0;
-/// Winograd's transforms take as long as multiplying this many more channels would. Measured on Zen 3.
-const TRANSFORM_CHANNELS: f64 = 32.0;
+/// The rest are measured on Zen 3. Winograd's transforms take as long as multiplying this many more channels would.
+const TRANSFORM_CHANNELS: f64 = 36.0;
+/// Beside f32.
+const BYTE_SPEED: f64 = 2.8;
+const WIDENING_SPEED: f64 = 0.98;
+/// Rounding an input to a byte, in multiply-adds.
+const ROUNDING_COST: f64 = 16.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -54,9 +59,12 @@ impl Method {
                 (uses * (1.0 + TRANSFORM_CHANNELS / channels), POINTS as f64)
             }
             Self::Direct(Format::Floats) => (uses, taps),
-            Self::Direct(Format::Halves) => (uses * 1.05, taps / 2.0),
+            Self::Direct(Format::Halves) => (uses / WIDENING_SPEED, taps / 2.0),
             Self::Direct(Format::Pairs) => (uses * padded(2) / 2.0, taps * padded(2) / 2.0),
-            Self::Direct(Format::Bytes) => (uses * padded(BLOCK_CHANNELS) / 3.0, taps * padded(BLOCK_CHANNELS) / 4.0),
+            Self::Direct(Format::Bytes) => {
+                let rounding = (batch * height * width) as f64 * ROUNDING_COST / spec.outputs as f64;
+                ((uses / BYTE_SPEED + rounding) * padded(BLOCK_CHANNELS), taps * padded(BLOCK_CHANNELS) / 4.0)
+            }
         };
         // They overlap, but never wholly.
         arithmetic.hypot(words * USES_PER_READ)

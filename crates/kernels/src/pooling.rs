@@ -6,7 +6,7 @@ use candle_core::{Result, Tensor, bail};
 
 use crate::finish::{combine, exp};
 use crate::operation::{Maps, apply};
-use crate::simd::{Kernel, Vector};
+use crate::simd::{Kernel, Vector, larger};
 use crate::{Backend, Engine, Window, plain};
 
 const MAXIMA_VECTORS: usize = 4;
@@ -125,10 +125,4 @@ impl Kernel for Maxima<'_> {
             }
         }
     }
-}
-
-/// One instruction, which `f32::max` is not.
-#[inline(always)]
-fn larger(a: f32, b: f32) -> f32 {
-    if a > b { a } else { b }
 }

@@ -31,6 +31,10 @@ pub trait Vector: Copy {
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// Keeps a NaN in `self`.
     fn at_least(self, floor: Self) -> Self;
+    /// Lane `i` takes the value of lane `i ^ distance`, which must exist.
+    fn across(self, distance: usize) -> Self;
+    /// The lowest byte of each of four lanes, the first lowest.
+    fn low_bytes(parts: [Self; 4]) -> Self;
     /// The bf16 in each lane's low half, and the one in its high half.
     fn halves(self) -> [Self; 2];
     /// Adds the products of each lane's two bf16 values. Only where `PAIRS` is set.
@@ -40,6 +44,22 @@ pub trait Vector: Copy {
     fn dot_bytes(self, unsigned: Self, signed: Self) -> Self;
     /// Each lane's whole sum from `dot_bytes`, as f32.
     fn byte_totals(self) -> Self;
+
+    /// `dot_bytes` for both vectors of a panel.
+    #[inline(always)]
+    fn dot_byte_row(
+        sums: [Self; PANEL_VECTORS],
+        unsigned: [Self; PANEL_VECTORS],
+        signed: Self,
+    ) -> [Self; PANEL_VECTORS] {
+        [sums[0].dot_bytes(unsigned[0], signed), sums[1].dot_bytes(unsigned[1], signed)]
+    }
+
+    #[inline(always)]
+    fn first(self) -> f32 {
+        // SAFETY: every vector type is `LANES` plain floats.
+        unsafe { (&raw const self).cast::<f32>().read() }
+    }
 
     /// # Safety
     /// `LANES` values must be readable at `from`.
@@ -99,13 +119,12 @@ enum Level {
 #[derive(Clone, Copy, Default)]
 pub struct Traits {
     pub lanes: usize,
-    pub vnni: bool,
     pub pairs: bool,
 }
 
 impl Kernel for &mut Traits {
     fn run<V: Vector>(self) {
-        *self = Traits { lanes: V::LANES, vnni: V::VNNI, pairs: V::PAIRS };
+        *self = Traits { lanes: V::LANES, pairs: V::PAIRS };
     }
 }
 
@@ -198,6 +217,12 @@ impl Isa {
     }
 }
 
+/// One instruction, which `f32::max` is not.
+#[inline(always)]
+pub fn larger(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
+}
+
 /// Asks for a cache line. Any address will do, mapped or not.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
@@ -214,7 +239,7 @@ pub fn prefetch(address: *const u8) {
 mod tests {
     use super::*;
 
-    /// Words, and the bits of what each lane of the dot instructions makes of them.
+    /// Words, and the bits of what the first lanes of some instructions make of them, after whether that is VNNI.
     struct Dots<'a>(&'a [[f32; MAX_LANES]; 3], &'a mut Vec<u32>);
 
     impl Kernel for Dots<'_> {
@@ -222,7 +247,8 @@ mod tests {
         fn run<V: Vector>(self) {
             let (sums, a, b) = (V::load(&self.0[0], 0), V::load(&self.0[1], 0), V::load(&self.0[2], 0));
             let (bytes, [low, high]) = (sums.dot_bytes(a, b), a.halves());
-            for result in [bytes, bytes.byte_totals(), low, high] {
+            self.1.push(V::VNNI.into());
+            for result in [bytes, bytes.byte_totals(), low, high, a.across(1), V::low_bytes([a, b, sums, a])] {
                 let mut lanes = [0.0; MAX_LANES];
                 result.store(&mut lanes, 0);
                 self.1.extend(lanes[..4].iter().map(|lane| lane.to_bits()));
@@ -239,7 +265,7 @@ mod tests {
             for isa in Isa::available() {
                 let mut results = Vec::new();
                 isa.run_dots(Dots(&words, &mut results));
-                let expected = expected[usize::from(isa.traits().vnni)].get_or_insert_with(|| results.clone());
+                let expected = expected[results[0] as usize].get_or_insert_with(|| results.clone());
                 assert_eq!(&results, expected, "{}", isa.name());
             }
         }

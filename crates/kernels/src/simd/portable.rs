@@ -48,6 +48,14 @@ impl<const N: usize, const VNNI: bool, const PAIRS: bool> Vector for Portable<N,
         Self::lanes(|i| if floor.0[i] > self.0[i] { floor.0[i] } else { self.0[i] })
     }
     #[inline(always)]
+    fn across(self, distance: usize) -> Self {
+        Self::lanes(|i| self.0[i ^ distance])
+    }
+    #[inline(always)]
+    fn low_bytes(parts: [Self; 4]) -> Self {
+        Self::lanes(|i| f32::from_le_bytes(parts.map(|part| part.0[i].to_le_bytes()[0])))
+    }
+    #[inline(always)]
     fn halves(self) -> [Self; 2] {
         let low = Self::lanes(|i| f32::from_bits(self.0[i].to_bits() << 16));
         [low, Self::lanes(|i| f32::from_bits(self.0[i].to_bits() & 0xffff_0000))]

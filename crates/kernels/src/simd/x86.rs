@@ -121,6 +121,18 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
         fn mul(self, other: Self) -> Self = Self(_mm256_mul_ps(self.0, other.0));
         fn mul_add(self, factor: Self, addend: Self) -> Self = Self(_mm256_fmadd_ps(self.0, factor.0, addend.0));
         fn at_least(self, floor: Self) -> Self = Self(_mm256_max_ps(floor.0, self.0));
+        fn across(self, distance: usize) -> Self = {
+            let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+            Self(_mm256_permutevar8x32_ps(self.0, _mm256_xor_si256(lanes, _mm256_set1_epi32(distance as i32))))
+        };
+        fn low_bytes(parts: [Self; 4]) -> Self = {
+            let mut word = _mm256_setzero_si256();
+            for part in parts.iter().rev() {
+                let byte = _mm256_and_si256(cast(part.0), _mm256_set1_epi32(0xff));
+                word = _mm256_or_si256(_mm256_slli_epi32::<8>(word), byte);
+            }
+            Self(cast(word))
+        };
         fn halves(self) -> [Self; 2] = [
             Self(cast(_mm256_slli_epi32::<16>(cast(self.0)))),
             Self(cast(_mm256_and_si256(cast(self.0), _mm256_set1_epi32(-1 << 16)))),
@@ -128,8 +140,14 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
         fn dot_bytes(self, unsigned: Self, signed: Self) -> Self = Self(if VNNI {
             cast(_mm256_dpbusd_avx_epi32(cast(self.0), cast(unsigned.0), cast(signed.0)))
         } else {
-            add_byte_pairs(self.0, unsigned.0, signed.0)
+            cast(_mm256_add_epi16(cast(self.0), _mm256_maddubs_epi16(cast(unsigned.0), cast(signed.0))))
         });
+        fn dot_byte_row(sums: [Self; 2], unsigned: [Self; 2], signed: Self) -> [Self; 2] = if VNNI {
+            [sums[0].dot_bytes(unsigned[0], signed), sums[1].dot_bytes(unsigned[1], signed)]
+        } else {
+            let sums = add_byte_pairs([sums[0].0, sums[1].0], [unsigned[0].0, unsigned[1].0], signed.0);
+            [Self(sums[0]), Self(sums[1])]
+        };
         fn byte_totals(self) -> Self = Self(_mm256_cvtepi32_ps(if VNNI {
             cast(self.0)
         } else {
@@ -145,15 +163,19 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
 /// A tile needs all sixteen registers. Given intrinsics, the compiler regroups the additions and runs out of them.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn add_byte_pairs(mut sums: __m256, unsigned: __m256, signed: __m256) -> __m256 {
-    // SAFETY: two AVX2 instructions that touch only the registers named.
+fn add_byte_pairs(mut sums: [__m256; 2], unsigned: [__m256; 2], signed: __m256) -> [__m256; 2] {
+    // SAFETY: AVX2 instructions that touch only the registers named.
     unsafe {
         std::arch::asm!(
-            "vpmaddubsw {pairs}, {unsigned}, {signed}",
-            "vpaddw {sums}, {sums}, {pairs}",
-            sums = inout(ymm_reg) sums,
-            unsigned = in(ymm_reg) unsigned,
-            signed = in(ymm_reg) signed,
+            "vpmaddubsw {pairs}, {left}, {signed}",
+            "vpmaddubsw {signed}, {right}, {signed}",
+            "vpaddw {left_sums}, {left_sums}, {pairs}",
+            "vpaddw {right_sums}, {right_sums}, {signed}",
+            left_sums = inout(ymm_reg) sums[0],
+            right_sums = inout(ymm_reg) sums[1],
+            left = in(ymm_reg) unsigned[0],
+            right = in(ymm_reg) unsigned[1],
+            signed = inout(ymm_reg) signed => _,
             pairs = out(ymm_reg) _,
             options(nomem, nostack, preserves_flags),
         );
@@ -177,6 +199,18 @@ impl<const VNNI: bool, const PAIRS: bool> Vector for Avx512<VNNI, PAIRS> {
         fn mul(self, other: Self) -> Self = Self(_mm512_mul_ps(self.0, other.0));
         fn mul_add(self, factor: Self, addend: Self) -> Self = Self(_mm512_fmadd_ps(self.0, factor.0, addend.0));
         fn at_least(self, floor: Self) -> Self = Self(_mm512_max_ps(floor.0, self.0));
+        fn across(self, distance: usize) -> Self = {
+            let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+            Self(_mm512_permutexvar_ps(_mm512_xor_si512(lanes, _mm512_set1_epi32(distance as i32)), self.0))
+        };
+        fn low_bytes(parts: [Self; 4]) -> Self = {
+            let mut word = _mm512_setzero_si512();
+            for part in parts.iter().rev() {
+                let byte = _mm512_and_si512(part.bits(), _mm512_set1_epi32(0xff));
+                word = _mm512_or_si512(_mm512_slli_epi32::<8>(word), byte);
+            }
+            Self(_mm512_castsi512_ps(word))
+        };
         fn halves(self) -> [Self; 2] = [
             Self(_mm512_castsi512_ps(_mm512_slli_epi32::<16>(self.bits()))),
             Self(_mm512_castsi512_ps(_mm512_and_si512(self.bits(), _mm512_set1_epi32(-1 << 16)))),
