@@ -45,7 +45,7 @@ enum Command {
     /// List, check or switch tasks
     #[command(subcommand)]
     Task(commands::task::Command),
-    /// Bring in a camera's calibration
+    /// Check the hand, map touch, and measure the cameras' poses and the devices' delays
     #[command(subcommand)]
     Calibrate(commands::calibrate::Command),
     /// Draw one saliency map from joints and forces

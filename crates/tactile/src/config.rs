@@ -119,7 +119,7 @@ impl ConfigError {
 
 /// One used channel.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Tap {
+pub struct Tap {
     pub channel: usize,
     pub node: usize,
     pub scale: f64,
@@ -199,7 +199,8 @@ impl Config {
         self.max_step.or(self.preset.map(|_| PRESET_MAX_STEP)).unwrap_or(f64::INFINITY)
     }
 
-    pub(crate) fn taps(&self) -> Result<Vec<Tap>, ConfigError> {
+    /// In the order of `nodes`.
+    pub fn taps(&self) -> Result<Vec<Tap>, ConfigError> {
         self.check()?;
         let tap = |(index, &node): (usize, &usize)| Tap {
             channel: self.channels.as_ref().map_or(index, |channels| channels[index]),

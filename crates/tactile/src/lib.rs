@@ -10,7 +10,7 @@ mod spikes;
 mod text;
 
 pub use binary::{Binary, Number};
-pub use config::{Config, ConfigError, Preset, Scale, check_coverage};
+pub use config::{Config, ConfigError, Preset, Scale, Tap, check_coverage};
 pub use driver::{Baseline, Driver};
 pub use emulator::{Emulator, Fault};
 pub use framing::{Decoder, Frame, Framing};

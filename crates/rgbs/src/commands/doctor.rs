@@ -77,6 +77,7 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
             checks.add("devices", Verdict::Failed, Err(describe(&error) + "; `rgbs devices` finds them"))
         }
     }
+    calibration(&rig, &mut checks);
     disk(&rig, &mut checks);
     let task = args.task.clone().or(daemon.as_ref().map_or(rig.task.clone(), |daemon| daemon.task.clone()));
     match task {
@@ -184,6 +185,22 @@ fn permission(port: &Path) -> Result<String, String> {
             "this user may not open {name}; install 70-rgbs.rules and replug, run `sudo usermod -aG rgbs $USER`, and log in again"
         )),
         Err(error) => Err(format!("{name}: {error}; plug it in, or correct `port` with what `rgbs devices` prints")),
+    }
+}
+
+fn calibration(rig: &Rig, checks: &mut Checks) {
+    let gaps = rig.uncalibrated();
+    // The daemon warns of them too.
+    checks.0.retain(|check| gaps.iter().all(|gap| gap.to_string() != check.detail));
+    for gap in &gaps {
+        checks.add("calibration", gap.blocks.map_or(Verdict::Warning, |_| Verdict::Failed), Err(gap.to_string()));
+    }
+    if gaps.is_empty() {
+        checks.add(
+            "calibration",
+            Verdict::Ok,
+            Ok("nothing is missing; `rgbs calibrate verify` checks the cameras".into()),
+        );
     }
 }
 

@@ -70,6 +70,10 @@ pub fn run(command: &Command, json: bool) -> Result<()> {
         Command::Release => Request::Release,
     };
     let report: StatusReport = call(&request)?;
+    // On a new rig, they say that nothing keeps the hand off the table.
+    if matches!(command, Command::Enable | Command::Jog { .. }) && !json {
+        eprint!("{}", problems(&report));
+    }
     output::print(json, &report, &headline(&report));
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result};
-use rgbs::simulator::{Simulator, write_policy};
+use rgbs::simulator::{Flaw, Hidden, Simulator, write_policy};
 use rgbs_core::Clock;
 use rgbs_sim::Scene;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -14,7 +14,10 @@ pub struct Args {
     /// Where to write the rig file, its calibration and a task; files that are there already are kept
     #[arg(long)]
     dir: PathBuf,
-    /// Where the cube starts
+    /// Hide these faults for `rgbs calibrate` to find
+    #[arg(long, value_name = "FAULTS", value_delimiter = ',')]
+    hide: Vec<Flaw>,
+    /// Where the cube starts, and how each hidden fault is drawn
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
 }
@@ -23,7 +26,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT]).into_diagnostic()?;
     let dir = std::path::absolute(&args.dir).into_diagnostic()?;
-    let simulator = Simulator::start(&dir, &Scene::new(args.seed), &Clock::start(), false)?;
+    let hidden = Hidden::new(&args.hide, args.seed)?;
+    let simulator = Simulator::start_hiding(&hidden, &dir, &Scene::new(args.seed), &Clock::start(), false)?;
     write_policy(&dir)?;
     crate::output::print(true, &simulator.ready()?, "");
     signals.forever().next();

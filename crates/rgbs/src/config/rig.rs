@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use miette::{Result, bail, miette};
 use rgbs_core::{ImageSettings, JOINT_NAMES, JOINTS, Manifest, SaliencySettings};
 use rgbs_kinematics::{Model, NodeEntry, Nodes, Pose, pose_from};
-use rgbs_pipeline::{Mind, Planner, Projector, Robot, Views};
+use rgbs_pipeline::{Delays, Mind, Planner, Projector, Robot, Views};
 use rgbs_safety::Limits;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::cameras::{self, Camera, CameraEntry};
+use super::delays::DelaysEntry;
 use super::file::{File, Read};
 
 /// Anything larger is in another unit.
@@ -26,6 +27,8 @@ struct RigFile {
     _format: i64,
     #[serde(default)]
     emulated: bool,
+    #[serde(default)]
+    rehearsal: bool,
     task: Option<String>,
     fault_quota_mb: Option<u64>,
     calibration: CalibrationPaths,
@@ -36,6 +39,7 @@ struct RigFile {
     #[serde(default)]
     board: Vec<Spanned<rgbs_tactile::Config>>,
     camera: Vec<Spanned<CameraEntry>>,
+    delays: Option<DelaysEntry>,
     #[serde(default)]
     view: crate::view::Settings,
     teleop: Option<Spanned<rgbs_teleop::Config>>,
@@ -91,12 +95,18 @@ pub struct Rig {
     pub nodes: Nodes,
     pub limits: Limits,
     pub cameras: Vec<Camera>,
+    /// Each board's, as the rig file writes it.
+    pub ports: Vec<String>,
+    /// `None` until they have been measured.
+    pub delays: Option<Delays>,
     pub view: crate::view::Settings,
     pub teleop: rgbs_teleop::Config,
     /// Commands that only compute need none.
     wiring: Option<Wiring>,
-    nodes_are_examples: bool,
-    mount_is_measured: bool,
+    /// It is emulated, but needs the calibration that hardware does.
+    pub(super) rehearsal: bool,
+    pub(super) nodes_are_examples: bool,
+    pub(super) mount_is_measured: bool,
 }
 
 impl Rig {
@@ -122,12 +132,18 @@ impl Rig {
         let NodesFile { nodes, example, .. } = nodes_file.parse()?;
         let nodes = Nodes::new(&model, &nodes).map_err(|error| miette!("{}: {error}", nodes_file.path.display()))?;
         let cameras_file = named(&rig.calibration.cameras)?;
+        let cameras = cameras::load(&rig.camera, &file, &cameras_file)?;
+        let names: Vec<_> = cameras.iter().map(|camera| camera.calibration.name.clone()).collect();
+        let ports: Vec<_> = rig.board.iter().map(|board| board.get_ref().port.display().to_string()).collect();
         Ok(Self {
             emulated: rig.emulated,
+            rehearsal: rig.rehearsal,
             model,
             nodes,
             limits,
-            cameras: cameras::load(&rig.camera, &file, &cameras_file)?,
+            cameras,
+            delays: rig.delays.as_ref().map(|delays| delays.resolve(&ports, &names, &file)).transpose()?,
+            ports,
             wiring: wiring(&rig, &file)?,
             nodes_are_examples: example,
             mount_is_measured: rig.mount.is_some_and(|mount| !mount.get_ref().example),
@@ -140,34 +156,24 @@ impl Rig {
         })
     }
 
-    /// Refuses a rig that must not be connected to as it is described.
+    /// Refuses a rig that cannot be connected to as it is described. [`Self::require`] says what it may then do.
     pub fn wiring(&self) -> Result<&Wiring> {
         let path = self.file.path.display();
         let wiring = self.wiring.as_ref();
         let wiring = wiring
             .ok_or_else(|| miette!("{path} must give the rig's devices: `[arm]`, `[hand]` and each `[[board]]`"))?;
-        if self.emulated {
-            return Ok(wiring);
-        }
-        if !self.mount_is_measured {
-            bail!("{path} must give the hand's `[mount]` as measured on your adapter, with no `example` line");
-        }
-        if self.nodes_are_examples {
-            bail!(
-                "{} holds example values; measure your nodes, then remove its `example` line",
-                self.calibration[0].path.display()
-            );
-        }
-        for Camera { calibration, example, capture } in &self.cameras {
-            let name = &calibration.name;
-            if example.pose() {
-                bail!("camera `{name}` has an example pose; bring in your own with `rgbs calibrate import`");
-            }
-            if capture.serial.is_empty() {
-                bail!("{path} gives camera `{name}` no `serial`; it is on the camera's label");
-            }
+        if let Some(camera) = self.cameras.iter().find(|camera| camera.capture.serial.is_empty() && !self.emulated) {
+            bail!("{path} gives camera `{}` no `serial`; it is on the camera's label", camera.calibration.name);
         }
         Ok(wiring)
+    }
+
+    pub fn nodes_file(&self) -> &File {
+        &self.calibration[0]
+    }
+
+    pub fn cameras_file(&self) -> &File {
+        &self.calibration[1]
     }
 
     pub fn is_same_but_for_task(&self, other: &Self) -> bool {
@@ -189,7 +195,13 @@ impl Rig {
     }
 
     pub fn robot(&self, slack: u32) -> Robot<'_> {
-        Robot { model: &self.model, nodes: &self.nodes, limits: self.limits, delays: Default::default(), slack }
+        Robot {
+            model: &self.model,
+            nodes: &self.nodes,
+            limits: self.limits,
+            delays: self.delays.clone().unwrap_or_default(),
+            slack,
+        }
     }
 
     pub fn camera_index(&self, name: &str) -> Result<usize> {

@@ -1,5 +1,6 @@
 //! The service: connects to the rig, answers the control socket, and keeps systemd informed.
 
+pub mod calibration;
 mod chronicle;
 mod memory;
 pub mod protocol;
@@ -11,7 +12,9 @@ pub mod tasks;
 pub mod teleop;
 mod viewing;
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -47,6 +50,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     let slack = devices::slack(&rig, real_time);
     let (mut drivers, mut devices) = Drivers::new(&rig, slack)?;
     let mut notices = Vec::from_iter(priority_notice(&rig, real_time, without_real_time, slack)?);
+    notices.extend(rig.uncalibrated().iter().map(ToString::to_string));
     let memory = Memory::open(&rig)?;
     let interrupted = memory.was_interrupted().then(|| memory.restore_baselines(&mut drivers.boards));
 
@@ -70,6 +74,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     spawn_with(&service, |service| service.keep_recording());
     spawn_with(&service, |service| service.watch_teleop());
     spawn_with(&service, move |service| answer_signals(signals, service, &ending));
+    spawn_with(&service, |service| service.watch_calibration());
     let serving = service.clone();
     let server = Server::start(&protocol::socket_path(), move |request, process| serving.handle(request, process))?;
     // Meanwhile `release` must work: after a crash the hand may hold something.
@@ -79,11 +84,12 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     });
 
     let has_failed = || threads.has_failed() || connected.threads.iter().any(thread::JoinHandle::is_finished);
-    feed_watchdog(&service, has_failed, &ended);
+    let restarts = || service.calibrating.restarts.load(SeqCst);
+    feed_watchdog(&service, || has_failed() || restarts(), &ended);
     let failed = has_failed();
     service.send(Order::Shutdown);
 
-    let _ = notify(&[NotifyState::Stopping]);
+    let _ = if restarts() { notify_reloading() } else { notify(&[NotifyState::Stopping]) };
     let status = service.wait_for(BRAKING_LIMIT, |status| !status.busy);
     drop((server, threads));
     let parting = Instant::now();
@@ -94,7 +100,18 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     if failed {
         bail!("a thread of the control path panicked; the arm has stopped and the hand keeps its grip");
     }
+    if restarts() {
+        // The process keeps its id, so systemd and a shell go on seeing the same service.
+        let (_, mut words) = (notify(&[NotifyState::Watchdog]), std::env::args_os());
+        let error = std::process::Command::new(words.next().unwrap_or_default()).args(words).exec();
+        bail!("cannot start again on the new calibration: {error}");
+    }
     Ok(())
+}
+
+/// systemd then waits to hear that the daemon is ready.
+fn notify_reloading() -> std::io::Result<()> {
+    NotifyState::monotonic_usec_now().and_then(|now| notify(&[NotifyState::Reloading, now]))
 }
 
 fn priority_notice(rig: &Rig, real_time: bool, allowed: bool, slack: u32) -> Result<Option<String>> {
@@ -120,8 +137,7 @@ fn answer_signals(mut signals: Signals, service: &Arc<Service>, ending: &mpsc::S
     let mut is_ending = false;
     for signal in &mut signals {
         if signal == SIGHUP {
-            // systemd waits for these two, in this order.
-            let _ = NotifyState::monotonic_usec_now().and_then(|now| notify(&[NotifyState::Reloading, now]));
+            let _ = notify_reloading();
             spawn_with(service, |service| {
                 service.started.wait();
                 service.reload();
@@ -131,16 +147,17 @@ fn answer_signals(mut signals: Signals, service: &Arc<Service>, ending: &mpsc::S
             std::process::exit(128 + signal);
         } else {
             service.send(Order::Shutdown);
+            service.calibrating.restarts.store(false, SeqCst);
             let _ = ending.send(());
         }
     }
 }
 
 /// systemd hears from us only while ticks advance, so a stuck control thread gets the process killed.
-fn feed_watchdog(service: &Service, has_failed: impl Fn() -> bool, ended: &mpsc::Receiver<()>) {
+fn feed_watchdog(service: &Service, is_over: impl Fn() -> bool, ended: &mpsc::Receiver<()>) {
     let period = sd_notify::watchdog_enabled().map_or(WATCH, |limit| WATCH.min(limit / 4));
     let mut ticks = 0;
-    while ended.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) && !has_failed() {
+    while ended.recv_timeout(period) == Err(mpsc::RecvTimeoutError::Timeout) && !is_over() {
         let now = service.status().counts.ticks;
         if std::mem::replace(&mut ticks, now) != now {
             let _ = notify(&[NotifyState::Watchdog]);

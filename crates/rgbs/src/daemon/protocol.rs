@@ -48,6 +48,7 @@ pub enum Request {
     },
     TeleopDisarm,
     TeleopHandBack,
+    Calibrate(super::calibration::protocol::Step),
     TaskList,
     TaskCheck {
         name: String,

@@ -9,13 +9,15 @@ use rgbs_core::{ARM, Clock, JOINT_NAMES, Joints};
 use rgbs_pipeline::{Operator, Order, Refusal, Start, State, Status};
 use serde_json::json;
 
+use super::calibration::Calibrating;
+use super::calibration::protocol::Step;
 use super::chronicle::Log;
 use super::memory::Memory;
 use super::protocol::Request;
 use super::recorder::Recorder;
 use super::report::Books;
 use super::teleop::Teleoperation;
-use crate::config::Rig;
+use crate::config::{Rig, Use};
 use crate::devices::Senses;
 use crate::socket::{Answer, describe};
 
@@ -48,6 +50,7 @@ pub(super) struct Service {
     pub real_time: bool,
     pub tasks_folder: std::path::PathBuf,
     pub log: Log,
+    pub calibrating: Calibrating,
     /// Set at the start, unless there is no live page.
     pub view: OnceLock<Arc<rgbs_view::View>>,
 }
@@ -83,6 +86,7 @@ impl Service {
             memory,
             real_time,
             log,
+            calibrating: Calibrating::default(),
             view: OnceLock::new(),
         }
     }
@@ -90,7 +94,13 @@ impl Service {
     pub fn handle(&self, request: Request, process: i32) -> Result<Answer> {
         let mut bytes = Vec::new();
         let result = self.carry_out(&request, process, &mut bytes);
-        let is_poll = matches!(request, Request::Status | Request::RecordRead | Request::TeleopPoll { .. });
+        let is_poll = matches!(
+            request,
+            Request::Calibrate(Step::Poll | Step::Setup)
+                | Request::Status
+                | Request::RecordRead
+                | Request::TeleopPoll { .. }
+        );
         if !is_poll && !matches!(request, Request::TaskList | Request::RecordSettings) {
             self.log.request(format!("{request:?}"), process, result.as_ref().err().map(describe));
         }
@@ -118,6 +128,7 @@ impl Service {
                 let start =
                     Start { seed: seed.unwrap_or(since_1970.as_nanos() as u64), speed: speed.unwrap_or(1.0), shadow };
                 let mut rig = self.exclusively(process)?;
+                rig.require(Use::Run)?;
                 self.require_policy()?;
                 self.match_devices(&mut rig)?;
                 self.move_by(Order::Start(start), stops, process)?;
@@ -135,6 +146,7 @@ impl Service {
             Request::TeleopPoll { text } => return Ok(json!(self.poll_teleop(text.as_deref(), process)?)),
             Request::TeleopDisarm => self.disarm_teleop(process)?,
             Request::TeleopHandBack => self.order_unless_stopped(Order::HandBack, stops)?,
+            Request::Calibrate(step) => return self.calibrate(step, process).map(with_bytes),
             Request::TaskList => return Ok(json!(self.task_list()?)),
             Request::TaskCheck { name } => return Ok(json!(self.prepare(&*self.exclusively(process)?, name)?.fit)),
             Request::TaskSwitch { name } => return Ok(json!(self.switch(&*self.exclusively(process)?, name)?)),
@@ -154,6 +166,7 @@ impl Service {
                 lock(&self.holder)
             ),
         };
+        self.calibrating.keep_out(process)?;
         *lock(&self.holder) = process;
         Ok(rig)
     }
@@ -170,6 +183,7 @@ impl Service {
     }
 
     pub fn home(&self, rig: &Rig, stops: u64, process: i32) -> Result<()> {
+        rig.require(Use::MoveArm)?;
         self.travel(Order::Home, stops, process)?;
         let frames = rig.wiring()?.boards.iter().map(|board| board.tare_frames).max().unwrap_or_default();
         std::thread::sleep(TARE_FRAME * (frames as u32 + 2));
@@ -224,10 +238,11 @@ impl Service {
         }
     }
 
-    fn interrupt(&self, order: Order) -> Result<Status> {
+    pub fn interrupt(&self, order: Order) -> Result<Status> {
         self.stops.fetch_add(1, SeqCst);
-        self.order(order)?;
-        self.wait_until_settled()
+        let ordered = self.order(order);
+        self.calibrating.end();
+        ordered.and_then(|()| self.wait_until_settled())
     }
 
     /// Until nothing is under way, or somebody has started a new run.

@@ -8,14 +8,17 @@ use std::thread;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, bail, miette};
+use rgbs_calibrate::Fingertips;
 use rgbs_camera::Calibration;
 use rgbs_core::device::{FrameInput, Monitor, Phase};
 use rgbs_core::{Clock, Image, Stamped, Time};
+use rgbs_kinematics::{FLANGE, Nodes, pose_from};
 use rgbs_sim::{Renderer, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Request;
+use super::sight::{Exposure, Exposures};
+use super::{Hidden, Request, Sight};
 use crate::config::{self, Rig};
 use crate::socket::{Answer, Connection};
 
@@ -60,13 +63,26 @@ impl CameraState {
 }
 
 pub(super) struct Camera {
-    calibration: Calibration,
+    name: String,
+    calibration: Mutex<Calibration>,
+    /// How much older a frame is than its header says.
+    delay: Duration,
     drawing: Mutex<(CameraState, Renderer)>,
+    exposures: Mutex<Exposures>,
 }
 
 impl Camera {
     pub fn cue(&self, cue: CameraCue) {
         lock(&self.drawing).0.cue(cue);
+    }
+
+    pub fn bump(&self, degrees: [f64; 3]) -> Result<()> {
+        if !degrees.iter().all(|angle| angle.abs() <= 180.0) {
+            bail!("the bump is {degrees:?}, expected degrees from -180 to 180");
+        }
+        let pose = &mut lock(&self.calibration).camera_from_mount;
+        *pose = pose_from([0.0; 3], degrees.map(f64::to_radians)).inv_mul(pose);
+        Ok(())
     }
 }
 
@@ -74,6 +90,7 @@ impl Camera {
 #[derive(Clone)]
 pub(super) struct Cameras {
     cameras: Arc<[Camera]>,
+    hand: Arc<(Fingertips, Nodes)>,
     past: Arc<Mutex<VecDeque<Stamped<Snapshot>>>>,
     clock: Clock,
 }
@@ -91,12 +108,21 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Cameras {
-    pub fn new(truth: &Rig, clock: &Clock) -> Self {
-        let camera = |camera: &config::Camera| Camera {
-            calibration: camera.calibration.clone(),
+    pub fn new(truth: &Rig, hidden: &Hidden, clock: &Clock) -> Self {
+        let camera = |(index, camera): (usize, &config::Camera)| Camera {
+            name: camera.calibration.name.clone(),
+            calibration: Mutex::new(camera.calibration.clone()),
+            delay: hidden.camera_delay(index),
+            exposures: Mutex::default(),
             drawing: Mutex::new((CameraState::default(), Renderer::new(&truth.model))),
         };
-        Self { cameras: truth.cameras.iter().map(camera).collect(), past: Arc::default(), clock: clock.clone() }
+        let hand = Arc::new((Fingertips::new(&truth.model), truth.nodes.clone()));
+        Self {
+            cameras: truth.cameras.iter().enumerate().map(camera).collect(),
+            hand,
+            past: Arc::default(),
+            clock: clock.clone(),
+        }
     }
 
     /// Skips the snapshot rather than wait for a thread of lower priority.
@@ -108,27 +134,34 @@ impl Cameras {
     }
 
     pub fn named(&self, name: &str) -> Result<&Camera> {
-        let names = || self.cameras.iter().map(|camera| &camera.calibration.name).collect::<Vec<_>>();
-        let found = self.cameras.iter().find(|camera| camera.calibration.name == name);
+        let names = || self.cameras.iter().map(|camera| &camera.name).collect::<Vec<_>>();
+        let found = self.cameras.iter().find(|camera| camera.name == name);
         found.ok_or_else(|| miette!("the simulator has no camera `{name}`; it has {:?}", names()))
     }
 
     pub fn frame(&self, name: &str, width: usize, height: usize) -> Result<Answer> {
         let (camera, now) = (self.named(name)?, self.clock.now());
-        let calibration = Calibration {
-            intrinsics: camera.calibration.intrinsics.in_mode(width, height),
-            ..camera.calibration.clone()
-        };
+        let mut calibration = lock(&camera.calibration).clone();
+        calibration.intrinsics = calibration.intrinsics.in_mode(width, height);
         calibration.intrinsics.check().into_diagnostic()?;
         let seen = {
             let past = lock(&self.past);
-            past.iter().find(|snapshot| now - snapshot.time >= LATENCY).or(past.back()).cloned()
+            past.iter().find(|snapshot| now - snapshot.time >= LATENCY + camera.delay).or(past.back()).cloned()
         };
         let (state, renderer) = &mut *lock(&camera.drawing);
         let Some(seen) = seen.filter(|_| !state.vanished) else { bail!("the simulated camera is unplugged") };
         let mut image = Image::default();
         state.draw(renderer, &seen.value, &calibration, &mut image);
-        Ok((json!(FrameHeader { width, height, age_s: (now - seen.time).as_secs_f64() }), image.rgb))
+        let (poses, intrinsics) = (seen.value.poses, calibration.intrinsics);
+        let camera_from_base = calibration.camera_from_base(&poses.0[FLANGE]);
+        lock(&camera.exposures).remember(&image, Exposure { poses, camera_from_base, intrinsics });
+        let age_s = (now - (seen.time + camera.delay)).as_secs_f64();
+        Ok((json!(FrameHeader { width, height, age_s }), image.rgb))
+    }
+
+    pub fn sight(&self, name: &str, checksum: u32) -> Result<Sight> {
+        let sight = lock(&self.named(name)?.exposures).sight(checksum, &self.hand.0, &self.hand.1);
+        sight.ok_or_else(|| miette!("camera `{name}` has lately sent no frame with the checksum {checksum}"))
     }
 }
 

@@ -6,21 +6,23 @@ use std::path::Path;
 
 use miette::{IntoDiagnostic, Result, bail};
 
+use super::Hidden;
 use crate::builtin;
 use crate::config::{Rig, from_disk, write_new};
 
 /// The folder's rig, and the rig as it truly is. The world never follows an edited calibration: a wrong one must
 /// look wrong.
-pub(super) fn prepare(dir: &Path) -> Result<(Rig, Rig)> {
+pub(super) fn prepare(dir: &Path, hidden: &Hidden) -> Result<(Rig, Rig)> {
     let path = dir.join(builtin::RIG);
     if path.exists() && !Rig::load(from_disk, &path)?.emulated {
         bail!("{} describes a real rig; give the simulator a folder of its own", path.display());
     }
+    let truth = builtin::rig()?;
     for (name, text) in builtin::TEXTS {
-        write_new(&dir.join(name), text.as_bytes())?;
+        write_new(&dir.join(name), hidden.spoil(name, text, &truth)?.as_bytes())?;
     }
     fs::create_dir_all(dir.join("dev")).into_diagnostic()?;
-    Ok((Rig::load(from_disk, &path)?, builtin::rig()?))
+    Ok((Rig::load(from_disk, &path)?, truth))
 }
 
 /// Sets the arm's address in the rig file.

@@ -1,9 +1,12 @@
 //! The simulated rig in real time: the arm on loopback, hand and boards on pseudo-terminals, and a socket for frames,
 //! resets, scores and cues.
 
+mod body;
 mod camera;
 mod folder;
+mod hidden;
 mod physics;
+mod sight;
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -15,8 +18,11 @@ use rgbs_sim::{Scene, Score, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use body::Act;
 pub use camera::{CameraCue, CameraState, Feed};
 pub use folder::write_policy;
+pub use hidden::{Flaw, Hidden};
+pub use sight::Sight;
 
 use crate::config::Rig;
 use crate::socket::{self, Answer};
@@ -32,8 +38,14 @@ pub enum Request {
     Reset { seed: u64 },
     /// Also gives the true joints, the cube's position and the arm controller's state.
     Score,
-    /// `device` is `arm`, `hand`, `boards`, the file name of one board's port, or a camera's name.
+    /// `device` is `arm`, `hand`, `operator`, `boards`, the file name of one board's port, or a camera's name.
     Cue { device: String, cue: Value },
+    /// Gives the [`Sight`] of a frame that was sent lately, by the CRC-32 of its pixels.
+    Sight { camera: String, checksum: u32 },
+    /// Turns a camera on its stand, about its own x, y and z axes, until the simulator ends.
+    Bump { camera: String, degrees: [f64; 3] },
+    /// Gives what is [`Hidden`].
+    Hidden,
 }
 
 /// Where clients find the devices.
@@ -66,9 +78,13 @@ pub struct Simulator {
 impl Simulator {
     /// Writes whatever is missing of the rig's files in `dir`. A `shared` clock is held back when the physics is late.
     pub fn start(dir: &Path, scene: &Scene, clock: &Clock, shared: bool) -> Result<Self> {
-        let (rig, truth) = folder::prepare(dir)?;
+        Self::start_hiding(&Hidden::default(), dir, scene, clock, shared)
+    }
+
+    pub fn start_hiding(hidden: &Hidden, dir: &Path, scene: &Scene, clock: &Clock, shared: bool) -> Result<Self> {
+        let (rig, truth) = folder::prepare(dir, hidden)?;
         let (jobs, waiting) = mpsc::channel();
-        let handle = Handle { jobs, cameras: Cameras::new(&truth, clock) };
+        let handle = Handle { jobs, cameras: Cameras::new(&truth, hidden, clock) };
         // Its lock comes first, so that a second simulator changes nothing in the folder.
         let serving = handle.clone();
         let server = socket::Server::start(&rig.simulator_socket(), move |request, _| serving.serve(request))?;
@@ -76,7 +92,7 @@ impl Simulator {
             .into_diagnostic()
             .wrap_err("cannot serve the arm")?;
         let rig = folder::point_at(&rig, arm.host(), arm.port())?;
-        let physics = Physics::new(&truth, rig.wiring()?, scene, arm, handle.cameras.clone())?;
+        let physics = Physics::new(&truth, hidden, rig.wiring()?, scene, arm, handle.cameras.clone())?;
         let clock = clock.clone();
         let thread = thread::Builder::new().name("physics".into()).spawn(move || physics.run(&clock, shared, &waiting));
         Ok(Self { rig, handle, _server: server, thread: Some(thread.into_diagnostic()?) })
@@ -126,6 +142,9 @@ impl Handle {
             Request::Reset { seed } => {
                 self.with(move |physics| physics.world.reset(&Scene::new(seed))).map(|()| json!({}))?
             }
+            Request::Sight { camera, checksum } => json!(self.cameras.sight(&camera, checksum)?),
+            Request::Bump { camera, degrees } => self.cameras.named(&camera)?.bump(degrees).map(|()| json!({}))?,
+            Request::Hidden => self.with(|physics| json!(physics.hidden))?,
             Request::Score => self.with(|physics| physics.report())?,
             Request::Cue { device, cue } => self.cue(device, cue).map(|()| json!({}))?,
         };

@@ -8,6 +8,8 @@ use rgbs_core::{Clock, Plant, Time};
 use rgbs_sim::{STEP, Scene, World};
 use serde_json::{Value, from_value, json};
 
+use super::Hidden;
+use super::body::Body;
 use super::camera::Cameras;
 use crate::config::{Rig, Wiring};
 
@@ -19,6 +21,8 @@ pub type Job = Box<dyn FnOnce(&mut Physics) + Send>;
 
 pub struct Physics {
     pub world: World,
+    pub hidden: Hidden,
+    body: Body,
     arm: rgbs_xarm::Server,
     hand: rgbs_leap::Server,
     /// Each with its port's file name.
@@ -27,21 +31,29 @@ pub struct Physics {
 }
 
 impl Physics {
-    pub fn new(truth: &Rig, wiring: &Wiring, scene: &Scene, arm: rgbs_xarm::Server, cameras: Cameras) -> Result<Self> {
+    pub fn new(
+        truth: &Rig,
+        hidden: &Hidden,
+        wiring: &Wiring,
+        scene: &Scene,
+        arm: rgbs_xarm::Server,
+        cameras: Cameras,
+    ) -> Result<Self> {
         let context = |port: &std::path::Path| format!("cannot make the pseudo-terminal {}", port.display());
         let hand = rgbs_leap::Emulator::new(&wiring.hand, rgbs_leap::Start::Holding);
         let hand =
             rgbs_leap::Server::open(&wiring.hand.port, hand).into_diagnostic().wrap_err(context(&wiring.hand.port))?;
         let mut boards = Vec::new();
-        for config in &wiring.boards {
-            let board = rgbs_tactile::Emulator::new(config).into_diagnostic()?;
+        for (index, config) in wiring.boards.iter().enumerate() {
+            let board = rgbs_tactile::Emulator::new(&hidden.board(index, config)?).into_diagnostic()?;
             let server =
                 rgbs_tactile::Server::open(&config.port, board).into_diagnostic().wrap_err(context(&config.port))?;
             boards.push((config.port.file_name().unwrap_or_default().to_string_lossy().into(), server));
         }
         let world = World::new(&truth.model, &truth.nodes, scene);
         cameras.remember(Time(0), world.snapshot());
-        Ok(Self { world, arm, hand, boards, cameras })
+        let body = Body::new(&truth.nodes, hidden.horn, &world);
+        Ok(Self { world, hidden: hidden.clone(), body, arm, hand, boards, cameras })
     }
 
     /// Until `jobs` gives `None`.
@@ -62,11 +74,10 @@ impl Physics {
             while time + STEP <= now {
                 time += STEP;
                 self.world.step();
+                self.body.remember(time, &self.world);
                 self.cameras.remember(time, self.world.snapshot());
             }
-            self.arm.pump(now, &mut self.world);
-            let boards = self.boards.iter_mut().map(|(_, board)| board.pump(now, &mut self.world));
-            if let Err(error) = boards.collect::<Result<(), _>>().and_then(|()| self.hand.pump(now, &mut self.world)) {
+            if let Err(error) = self.pump(now) {
                 eprintln!("the simulator has stopped: a pseudo-terminal failed: {error}");
                 break;
             }
@@ -75,10 +86,20 @@ impl Physics {
         clock.allow_until(Time(u64::MAX));
     }
 
+    fn pump(&mut self, now: Time) -> std::io::Result<()> {
+        let Self { world, hidden, body, .. } = self;
+        self.arm.pump(now, &mut body.met(hidden.arm_delay(), world));
+        for (index, (_, board)) in self.boards.iter_mut().enumerate() {
+            board.pump(now, &mut body.met(hidden.board_delay(index), world))?;
+        }
+        self.hand.pump(now, &mut body.met(Duration::ZERO, world))
+    }
+
     pub fn cue(&mut self, device: &str, cue: Value) -> Result<()> {
         match device {
             "arm" => self.arm.cue(from_value(cue).into_diagnostic()?),
             "hand" => self.hand.cue(from_value(cue).into_diagnostic()?),
+            "operator" => self.body.act(from_value(cue).into_diagnostic()?, &self.world)?,
             _ if device == "boards" || self.boards.iter().any(|(name, _)| name == device) => {
                 let cue = from_value(cue).into_diagnostic()?;
                 self.boards
@@ -89,7 +110,7 @@ impl Physics {
             _ => {
                 let boards: Vec<_> = self.boards.iter().map(|(name, _)| name).collect();
                 bail!(
-                    "there is no device `{device}`, expected arm, hand, boards, one of {boards:?} or a camera's name"
+                    "there is no device `{device}`, expected arm, hand, operator, boards, one of {boards:?} or a camera's name"
                 );
             }
         }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rgbs::config::Use;
 use rgbs::simulator::Request;
 use rgbs::socket::Connection;
 use serde_json::Value;
@@ -98,12 +99,15 @@ fn real_hardware_is_refused_on_example_values_or_a_swapped_camera_and_never_over
     let daemon = || refusal(&mut client(dir.path(), &["daemon", "--rig", "rig.toml", "--without-real-time"]));
     edit(&rig, "emulated = true\n", "");
     assert!(refusal(&mut client(dir.path(), &["sim", "--dir", "."])).contains("real rig"));
-    assert!(daemon().contains("`[mount]` as measured"));
+    let load = || rgbs::config::Rig::load(rgbs::config::from_disk, &rig).unwrap();
+    let refused = |purpose| load().require(purpose).map_or_else(|why| why.to_string(), |()| String::new());
+    assert!(refused(Use::MoveArm).contains("`[mount]`") && refused(Use::Run).contains("`[mount]`"));
     edit(&rig, "[limits]", "[mount]\nxyz = [0.06, -0.04, 0.01]\nrpy = [3.14, 0, 0]\n[limits]");
-    assert!(daemon().contains("nodes.toml holds example values"));
+    assert!(refused(Use::MoveArm).is_empty() && refused(Use::Run).contains("`rgbs calibrate tactile`"));
     edit(&dir.path().join("calibration/nodes.toml"), "example = true", "");
-    assert!(daemon().contains("example pose"));
+    assert!(refused(Use::Run).contains("`rgbs calibrate camera`"));
     edit(&cameras, "example = true", "serial = \"111\"");
+    assert!(refused(Use::Run).is_empty() && load().uncalibrated()[0].fix.contains("`rgbs calibrate latency`"));
     assert!(daemon().contains("no `serial`"));
     edit(&rig, "name = \"left\"", "name = \"left\"\nserial = \"222\"");
     assert!(daemon().contains("its calibration is for 111"));

@@ -1,4 +1,4 @@
-//! `rgbs calibrate`
+//! `rgbs calibrate import`
 
 use std::fs;
 use std::io::Read;
@@ -8,16 +8,11 @@ use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
 use rgbs_camera::import::{self, Axes, Direction, Imported, Lens, Options, Unit};
 use rgbs_camera::{Example, LensModel, Mount};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use rgbs::config::{from_disk, replace};
+use rgbs::config::from_disk;
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Read a camera's intrinsics or pose from EasyHEC, easy_handeye, ROS, OpenCV or Kalibr
-    Import(ImportArgs),
-}
+use super::{files, word};
 
 #[derive(clap::Args)]
 pub struct ImportArgs {
@@ -70,14 +65,9 @@ fn size(text: &str) -> Result<[usize; 2], &'static str> {
     sides.filter(|sides| !sides.contains(&0)).ok_or("expected a width and a height in pixels, such as 640x480")
 }
 
-fn word<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
-    serde_json::from_value(text.into())
-}
-
-pub fn run(command: Command, json: bool) -> Result<()> {
-    let Command::Import(args) = command;
+pub fn run(args: &ImportArgs, json: bool) -> Result<()> {
     let failed = || format!("cannot import {}", args.file.display());
-    let imported = read(&args).wrap_err_with(failed)?;
+    let imported = read(args).wrap_err_with(failed)?;
     let (mut report, mut text) = describe(&imported);
     if let (false, Some(rig), Some(camera)) = (args.dry_run, &args.rig, &args.camera) {
         let path = cameras_file(rig, camera)?;
@@ -85,7 +75,7 @@ pub fn run(command: Command, json: bool) -> Result<()> {
             .wrap_err_with(|| format!("{} into {}", failed(), path.display()))?;
         text += &format!("updated `{camera}` in {}; the previous file is {}\n", path.display(), previous.display());
         if example.pose() {
-            text += "its pose is still an example: import one before running on hardware\n";
+            text += "its pose is still an example: import one, or run `rgbs calibrate camera`\n";
         }
         if example.intrinsics() {
             text += "its intrinsics are still examples, so on hardware the camera's own are used\n";
@@ -160,20 +150,16 @@ fn cameras_file(path: &Path, camera: &str) -> Result<PathBuf> {
     if !names.contains(&camera) {
         bail!("{} has no camera named `{camera}`; it has {names:?}", path.display());
     }
-    // Through any link, so that the file is replaced and the link stays.
-    let cameras = path.with_file_name("").join(rig.calibration.cameras);
-    cameras.canonicalize().map_err(|error| miette!("cannot read {}: {error}", cameras.display()))
+    files::resolve(&path.with_file_name("").join(rig.calibration.cameras))
 }
 
 /// Where the previous file is kept, and what is still an example.
 fn save(path: &Path, camera: &str, serial: Option<&str>, imported: &Imported) -> Result<(PathBuf, Example)> {
-    // Imports for two cameras at once must not lose one of them.
-    let folder = fs::File::open(path.with_file_name("")).into_diagnostic()?;
-    folder.lock().into_diagnostic()?;
-    let old = from_disk(path).into_diagnostic()?;
-    let (new, example) = rgbs_camera::update(&old, camera, serial, imported).into_diagnostic()?;
-    let mut kept = (1..).map(|number| path.with_added_extension(format!("{number}.bak")));
-    let previous = kept.find(|name| !name.exists()).expect("the numbers do not run out");
-    replace(&previous, old.as_bytes()).and_then(|()| replace(path, new.as_bytes()))?;
+    let mut example = Example::default();
+    let previous = files::update(path, |old| {
+        let new;
+        (new, example) = rgbs_camera::update(old, camera, serial, imported).into_diagnostic()?;
+        Ok(new)
+    })?;
     Ok((previous, example))
 }
