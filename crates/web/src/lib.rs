@@ -1,5 +1,6 @@
 //! Serves the built-in pages, and keeps other sites' pages away from them.
 
+mod door;
 mod guard;
 
 use std::future::Future;
@@ -11,6 +12,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get};
 use axum_server::tls_rustls::RustlsConfig;
 use tokio::sync::oneshot;
+
+pub use door::MAX_CONNECTIONS;
 
 #[derive(Clone, Debug)]
 pub struct Listen {
@@ -51,8 +54,10 @@ impl Server {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(blame)?;
         let context = runtime.enter();
         let service = guard::around(router, scheme, &hosts).into_make_service_with_connect_info::<SocketAddr>();
-        // Without this a small message can wait 40 ms for the one before it to be acknowledged.
-        let server = axum_server::from_tcp(listener).map_err(blame)?.acceptor(axum_server::accept::NoDelayAcceptor);
+        let server = axum_server::from_tcp(listener)
+            .map_err(blame)?
+            .acceptor(door::Door::new())
+            .first_request_timeout(door::PATIENCE);
         if tls {
             let signed = rcgen::generate_simple_self_signed([hosts, vec![reachable(bound).ip().to_string()]].concat())?;
             let config = RustlsConfig::from_der(vec![signed.cert.der().to_vec()], signed.signing_key.serialize_der());

@@ -2,7 +2,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use axum::Router;
-use rgbs_web::{Listen, Server, asset};
+use rgbs_web::{Listen, MAX_CONNECTIONS, Server, asset};
 
 fn listen(address: &str) -> Listen {
     Listen { address: address.parse().unwrap(), hosts: Vec::new(), tls: false }
@@ -67,4 +67,22 @@ fn dropping_the_server_closes_its_connections_and_frees_its_port() {
     drop(server);
     assert_eq!(open.read(&mut [0]).unwrap_or(0), 0);
     assert!(start(Listen { tls: true, ..listen(&address) }).url().starts_with("https://127.0.0.1:"));
+}
+
+#[test]
+fn connections_past_the_limit_are_closed_until_one_ends() {
+    let server = start(listen("127.0.0.1:0"));
+    // One that is let in stays open.
+    let visit = || {
+        let mut stream = TcpStream::connect(address(&server)).unwrap();
+        let asked = stream.write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
+        asked.and_then(|()| stream.read_exact(&mut [0])).map(|()| stream)
+    };
+    let mut open: Vec<_> = (0..MAX_CONNECTIONS).map(|_| visit().unwrap()).collect();
+    assert!(visit().is_err());
+
+    let mut leaver = open.pop().unwrap();
+    leaver.shutdown(std::net::Shutdown::Write).unwrap();
+    leaver.read_to_end(&mut Vec::new()).unwrap();
+    assert!(visit().is_ok());
 }
