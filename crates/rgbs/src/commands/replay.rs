@@ -1,10 +1,12 @@
 //! `rgbs replay`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail};
 use rgbs::replay::{Changes, Reference, Replay, Replayed};
 use rgbs_record::{Episode, RecordError, Skipped};
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -13,6 +15,12 @@ pub struct Args {
     dir: PathBuf,
     #[command(flatten)]
     changes: Changes,
+    /// Instead, write the images that the network is given for one frame of one recording, as safetensors
+    #[arg(long, value_name = "OUT", requires = "frame")]
+    inputs: Option<PathBuf>,
+    /// That frame's place in the recording, from 0
+    #[arg(long, value_name = "N", requires = "inputs")]
+    frame: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -23,7 +31,10 @@ struct Report {
     skipped: Vec<Skipped>,
 }
 
-pub fn run(Args { dir, changes }: &Args, json: bool) -> Result<()> {
+pub fn run(Args { dir, changes, inputs, frame }: &Args, json: bool) -> Result<()> {
+    if let Some((output, frame)) = inputs.as_ref().zip(*frame) {
+        return write_inputs(dir, changes, frame, output, json);
+    }
     let paths = if dir.is_file() { vec![dir.clone()] } else { rgbs_record::recordings(dir).into_diagnostic()? };
     let (mut replay, mut episodes, mut skipped) = (Replay::new(changes), Vec::new(), Vec::new());
     for (done, path) in paths.iter().enumerate() {
@@ -52,6 +63,27 @@ pub fn run(Args { dir, changes }: &Args, json: bool) -> Result<()> {
     if !report.identical && changes.are_none() {
         bail!("the actions are not the recorded ones");
     }
+    Ok(())
+}
+
+fn write_inputs(path: &Path, changes: &Changes, frame: usize, output: &Path, json: bool) -> Result<()> {
+    if path.is_dir() {
+        bail!("{} is a folder; --inputs needs one recording", path.display());
+    }
+    if output.extension().is_none_or(|extension| extension != "safetensors") {
+        bail!("--inputs is {}, expected a name that ends in .safetensors", output.display());
+    }
+    let images = Replay::new(changes).inputs(Episode::read(path).into_diagnostic()?, frame);
+    let images = images.wrap_err_with(|| format!("cannot replay {}", path.display()))?;
+    let bytes = |(_, (_, values)): &(_, (_, Vec<f32>))| values.iter().flat_map(|value| value.to_le_bytes()).collect();
+    let bytes: Vec<Vec<u8>> = images.iter().map(bytes).collect();
+    let tensors = images.iter().zip(&bytes).map(|((camera, (shape, _)), bytes)| {
+        Ok((format!("observation.images.{camera}"), TensorView::new(Dtype::F32, shape.into(), bytes)?))
+    });
+    let file = tensors.collect::<Result<Vec<_>, _>>().and_then(|tensors| safetensors::serialize(tensors, None));
+    rgbs::config::replace(output, &file.into_diagnostic()?)?;
+    let output = output.display().to_string();
+    crate::output::print(json, &serde_json::json!({ "output": output }), &format!("wrote {output}"));
     Ok(())
 }
 

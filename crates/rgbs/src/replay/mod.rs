@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
 use rgbs_core::{Blob, Joints, Manifest, NODES, Observation, Time};
-use rgbs_pipeline::{Occluder, Occlusion, Planner};
+use rgbs_pipeline::{Occluder, Occlusion, Planner, PlannerError};
 use rgbs_policy::{Checkpoint, Options};
 use rgbs_record::{Episode, Header, RecordedChunk};
 use serde::Serialize;
@@ -87,23 +87,16 @@ impl<'a> Replay<'a> {
 
     /// The inner error says why there is nothing in it to replay.
     pub fn run(&mut self, path: &Path, mut episode: Episode) -> Result<Result<Replayed, String>> {
-        let (header, changes) = (&episode.header, self.changes);
-        let has_plans = !episode.chunks.is_empty() && header.source != "scripted";
-        if !has_plans && changes.policy.is_none() {
-            let made = match header.source.as_str() {
+        let has_plans = has_plans(&episode);
+        if !has_plans && self.changes.policy.is_none() {
+            let made = match episode.header.source.as_str() {
                 "scripted" => "a script made its actions, from the simulator's true state",
                 "teleoperation" => "an operator made its actions",
                 _ => "no policy made a plan in it",
             };
             return Ok(Err(format!("{made}; compare a policy with it by --policy DIR")));
         }
-        let recorded: Option<PolicyIdentity> = recording::note(header, POLICY_NOTE)?;
-        let rig = recording::rig(header, None)?;
-        let Loaded { identity, policy, .. } = self.load(header, recorded.as_ref(), &rig)?;
-        let mut causes = if has_plans { causes(changes, recorded.as_ref(), identity, header) } else { Vec::new() };
-        causes.extend(adapt(&mut episode, &policy.manifest, &rig)?);
-        causes.extend(alter(&mut episode.observations, changes, policy, &rig)?);
-
+        let (policy, mut causes) = self.prepare(&mut episode)?;
         let against = if has_plans { Reference::Plans } else { Reference::Demonstration };
         let difference = compare(&episode, against, policy)?;
         if difference.plans == 0 {
@@ -113,6 +106,32 @@ impl<'a> Replay<'a> {
         causes.retain(|_| !identical);
         let file = path.file_name().unwrap_or_default().display().to_string();
         Ok(Ok(Replayed { file, against, identical, difference, causes }))
+    }
+
+    /// What the encoder is given for one observation: each camera's name, height, width and channels, and values.
+    pub fn inputs(&mut self, mut episode: Episode, frame: usize) -> Result<Vec<(String, ([usize; 3], Vec<f32>))>> {
+        if !has_plans(&episode) && self.changes.policy.is_none() {
+            bail!("no policy made a plan in it; name one with --policy DIR");
+        }
+        let ((policy, _), count) = (self.prepare(&mut episode)?, episode.observations.len());
+        let observation = episode.observations.get(frame);
+        let observation =
+            observation.ok_or_else(|| miette!("--frame is {frame}, but it has {count}, counted from 0"))?;
+        policy.observe(observation).map_err(failed)?;
+        Ok(policy.manifest.cameras.iter().cloned().zip(policy.policy.last_images().into_diagnostic()?).collect())
+    }
+
+    /// Loads the policy, and changes the observations as asked. Also gives what could make its plans differ.
+    fn prepare(&mut self, episode: &mut Episode) -> Result<(&mut RigPolicy, Vec<String>)> {
+        let (header, changes) = (&episode.header, self.changes);
+        let recorded: Option<PolicyIdentity> = recording::note(header, POLICY_NOTE)?;
+        let rig = recording::rig(header, None)?;
+        let Loaded { identity, policy, .. } = self.load(header, recorded.as_ref(), &rig)?;
+        let mut causes = causes(changes, recorded.as_ref(), identity, header);
+        causes.retain(|_| has_plans(episode));
+        causes.extend(adapt(episode, &policy.manifest, &rig)?);
+        causes.extend(alter(&mut episode.observations, changes, policy, &rig)?);
+        Ok((policy, causes))
     }
 
     fn load(&mut self, header: &Header, recorded: Option<&PolicyIdentity>, rig: &Rig) -> Result<&mut Loaded> {
@@ -130,6 +149,15 @@ impl<'a> Replay<'a> {
         };
         Ok(self.loaded.insert(loaded))
     }
+}
+
+/// The scripted demonstrator's are no policy's.
+fn has_plans(episode: &Episode) -> bool {
+    !episode.chunks.is_empty() && episode.header.source != "scripted"
+}
+
+fn failed(error: PlannerError) -> miette::Report {
+    miette!("the policy failed: {error}")
 }
 
 fn open(folder: Option<PathBuf>, options: Options, rig: &Rig) -> Result<Loaded> {
@@ -209,7 +237,6 @@ fn compare(episode: &Episode, against: Reference, policy: &mut RigPolicy) -> Res
         episode.chunks.iter().map(|made| (made.chunk.observed, made)).collect();
     let (period, history) = (episode.header.manifest.period(), policy.policy.shape().history);
     let began = episode.observations.first().map_or(Time(0), |first| first.time);
-    let failed = |error| miette!("the policy failed: {error}");
     let (mut difference, mut next, mut unknown) = (Difference::default(), None, 0);
     for observation in &episode.observations {
         if next.replace(observation.index.wrapping_add(1)) != Some(observation.index) {

@@ -6,6 +6,7 @@ mod devices;
 mod joins;
 mod operating;
 mod plans;
+mod playback;
 mod property;
 mod station;
 mod steering;

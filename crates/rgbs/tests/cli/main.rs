@@ -3,6 +3,7 @@
 mod calibrate;
 mod demo;
 mod files;
+mod replay;
 mod service;
 mod setup;
 mod tuning;
