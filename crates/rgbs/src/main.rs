@@ -53,6 +53,8 @@ enum Command {
     /// Run, time or import a checkpoint
     #[command(subcommand)]
     Policy(commands::policy::Command),
+    /// Record takes of teleoperation, or of the policy's runs
+    Record(commands::record::Args),
     /// Run a policy on recorded observations, and compare its actions; nothing moves
     Replay(commands::replay::Args),
     /// Turn recordings into a LeRobot dataset
@@ -76,6 +78,7 @@ fn main() -> miette::Result<()> {
         Command::Calibrate(command) => commands::calibrate::run(command, json),
         Command::Saliency(args) => commands::saliency::run(&args, json),
         Command::Policy(command) => commands::policy::run(command, json),
+        Command::Record(args) => commands::record::run(&args, json),
         Command::Replay(args) => commands::replay::run(&args, json),
         Command::Export(args) => commands::export::run(&args, json),
     }

@@ -8,6 +8,7 @@ pub mod export;
 pub mod init;
 pub mod operate;
 pub mod policy;
+pub mod record;
 pub mod replay;
 pub mod saliency;
 pub mod sim;

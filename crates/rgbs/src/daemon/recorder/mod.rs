@@ -25,7 +25,7 @@ pub use faults::FaultRecording;
 pub use health::TakeReport;
 
 use super::service::{Service, lock};
-use crate::config::Rig;
+use crate::config::{Rig, Use};
 use crate::recording::{self, DEVICES_NOTE};
 use crate::socket::Answer;
 use faults::{Recent, Saver};
@@ -179,6 +179,7 @@ impl Service {
 
     pub fn record_settings(&self, process: i32) -> Result<Settings> {
         let mut rig = self.exclusively(process)?;
+        rig.require(Use::Run)?;
         self.match_devices(&mut rig)?;
         let Header { task, manifest, files, .. } = lock(&self.recorder.desk).header.clone();
         if task.is_empty() {

@@ -1,0 +1,210 @@
+//! One sitting: takes that are started, and then kept or redone.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use miette::{IntoDiagnostic, Result, bail};
+use rgbs::daemon::protocol::{Request, StatusReport, call};
+use rgbs::daemon::recorder::client::{Take, Verdict};
+use rgbs::daemon::recorder::{Source, TakeReport};
+use rgbs::daemon::teleop::{Arming, Button};
+use rgbs::socket::describe;
+use serde_json::{Value, json};
+
+use super::input::{Input, KEYS, Wish};
+use super::{Args, MAX_TAKE, folder};
+
+const POLL: Duration = Duration::from_millis(50);
+
+pub struct Session<'a> {
+    args: &'a Args,
+    json: bool,
+    arming: Option<Arming>,
+    take: Option<Take>,
+    seed: u64,
+    /// In the folder, with those of earlier days.
+    episodes: usize,
+    /// What `redo` would set aside between takes, and what `undo` would bring back. Only this sitting's.
+    last_kept: Option<PathBuf>,
+    set_aside: Vec<PathBuf>,
+    /// For the headset, once.
+    caption: Option<String>,
+    /// A script's next line waits until then.
+    resume: Instant,
+}
+
+impl<'a> Session<'a> {
+    pub fn open(args: &'a Args, json: bool) -> Result<Self> {
+        let folder = folder::check(&args.dir)?;
+        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let mut session = Self {
+            args,
+            json,
+            arming: (!args.policy || args.takeover).then(Arming::begin).transpose()?,
+            take: None,
+            seed: args.seed.unwrap_or(if args.policy { since_1970.as_micros() as u64 } else { 0 }),
+            episodes: folder.episodes,
+            last_kept: None,
+            set_aside: Vec::new(),
+            caption: None,
+            resume: Instant::now(),
+        };
+        let mut text = format!("task {:?}; {} holds {} episodes\n", folder.task, args.dir.display(), folder.episodes);
+        folder.notes.iter().for_each(|note| text += &format!("note: {note}\n"));
+        text += &session.arming.as_ref().map_or(String::new(), Arming::instructions);
+        let invitation = session.arming.as_ref().map(|arming| &arming.invitation);
+        session.tell("ready", json!({ "task": folder.task, "notes": folder.notes, "invitation": invitation }), &text);
+        Ok(session)
+    }
+
+    pub fn run(&mut self, input: &Input) -> Result<()> {
+        if input.is_terminal() {
+            eprintln!("{KEYS}");
+        }
+        let ended = self.serve(input).or_else(|error| if input.has_ended() { Ok(()) } else { Err(error) });
+        // A policy's run that was cut short is worth replaying. An operator's is not worth learning from.
+        let verdict = if self.args.policy { Verdict::Fail } else { Verdict::SetAside };
+        let saved = if self.take.is_some() { self.end(verdict) } else { Ok(()) };
+        self.arming = None;
+        self.tell("done", json!({}), &format!("{} holds {} episodes", self.args.dir.display(), self.episodes));
+        saved.and(ended)
+    }
+
+    /// Until it is told to quit, or the robot is stopped or faults.
+    fn serve(&mut self, input: &Input) -> Result<()> {
+        while !input.has_ended() {
+            let typed = input.next(self.resume, POLL);
+            let pulled = self.take.as_mut().map(Take::pull).transpose();
+            match pulled.inspect_err(|_| self.take = None)? {
+                Some(piece) if piece.seconds > MAX_TAKE.as_secs_f64() + 1.0 => {
+                    bail!("the take has lasted {} minutes, which is the limit", MAX_TAKE.as_secs() / 60)
+                }
+                piece => piece.and_then(|piece| piece.interruption).map_or(Ok(()), |why| bail!("{why}"))?,
+            }
+            let pressed = self.buttons()?.into_iter().map(|wish| (wish, true));
+            for (wish, by_person) in typed.map(|wish| (wish, input.is_terminal())).into_iter().chain(pressed) {
+                if wish == Wish::Quit || input.has_ended() {
+                    return Ok(());
+                }
+                match self.grant(&wish) {
+                    Err(refusal) if by_person => {
+                        self.tell("refused", json!({ "error": describe(&refusal) }), &describe(&refusal))
+                    }
+                    granted => granted?,
+                }
+                if wish == Wish::Home {
+                    // What was pressed while the robot moved was not meant for now.
+                    self.buttons()?;
+                    input.forget_keys();
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn buttons(&mut self) -> Result<Vec<Wish>> {
+        let Some(arming) = &self.arming else { return Ok(Vec::new()) };
+        let wish = |button| match button {
+            Button::Keep => Some(Wish::Advance),
+            Button::Redo => Some(Wish::Redo),
+            Button::Home => Some(Wish::Home),
+            Button::HandBack | Button::Stop => None,
+        };
+        Ok(arming.poll(self.caption.take().as_deref())?.pressed.into_iter().filter_map(wish).collect())
+    }
+
+    fn grant(&mut self, wish: &Wish) -> Result<()> {
+        match (wish, self.take.is_some()) {
+            (Wish::Start | Wish::Advance, false) => self.start()?,
+            (Wish::Keep | Wish::Advance, true) => self.end(Verdict::Keep)?,
+            (Wish::Fail, true) => self.end(Verdict::Fail)?,
+            (Wish::Redo, true) => self.end(Verdict::SetAside)?,
+            (Wish::Redo, false) => {
+                let Some(kept) = &self.last_kept else { bail!("there is no take to redo") };
+                let path = rgbs_record::set_aside(kept).into_diagnostic()?;
+                (self.episodes, self.last_kept) = (self.episodes.saturating_sub(1), None);
+                self.acknowledge(Verdict::SetAside, path, None);
+            }
+            (Wish::Undo, _) => {
+                let Some(aside) = self.set_aside.last() else { bail!("no take has been set aside in this sitting") };
+                let path = rgbs_record::restore(aside).into_diagnostic()?;
+                self.set_aside.pop();
+                self.episodes += 1;
+                self.tell("restored", file(&path), &format!("brought back {}", path.display()));
+                self.last_kept = Some(path);
+            }
+            (Wish::Home, false) => {
+                call::<StatusReport>(&Request::Home)?;
+                self.tell("home", json!({}), "at the start pose");
+            }
+            (Wish::Wait(span), _) => self.resume = Instant::now() + *span,
+            (Wish::Start | Wish::Home, true) => bail!("a take is under way; keep or redo it first"),
+            (Wish::Keep | Wish::Fail, false) => bail!("no take is under way; start one first"),
+            (Wish::Unknown(line), _) => bail!(
+                "{line:?} is no command, expected start, keep, fail, redo, undo, home, quit, or wait and 0 to {} seconds",
+                MAX_TAKE.as_secs()
+            ),
+            (Wish::Quit, _) => {}
+        }
+        Ok(())
+    }
+
+    fn start(&mut self) -> Result<()> {
+        let &Args { ref dir, policy, shadow, speed, .. } = self.args;
+        // The task may have been switched since the last take.
+        self.episodes = folder::check(dir)?.episodes;
+        let take = Take::begin(dir, if policy { Source::Policy } else { Source::Teleoperation }, self.seed)?;
+        if policy {
+            if let Err(refusal) = call::<StatusReport>(&Request::Start { speed, shadow, seed: Some(self.seed) }) {
+                take.discard();
+                return Err(refusal);
+            }
+            self.seed = self.seed.wrapping_add(1);
+        }
+        self.tell("recording", file(take.path()), &format!("recording episode {}", self.episodes + 1));
+        self.take = Some(take);
+        Ok(())
+    }
+
+    fn end(&mut self, verdict: Verdict) -> Result<()> {
+        let (path, report) = self.take.take().expect("a take is under way").end(verdict)?;
+        // After a redone take, a second press must not reach back to the good one before it.
+        self.last_kept = (verdict != Verdict::SetAside).then(|| path.clone());
+        self.episodes += usize::from(verdict != Verdict::SetAside);
+        self.acknowledge(verdict, path, Some(report));
+        Ok(())
+    }
+
+    fn acknowledge(&mut self, verdict: Verdict, path: PathBuf, report: Option<TakeReport>) {
+        let (event, said) = match verdict {
+            Verdict::Keep => ("kept", "kept"),
+            Verdict::Fail => ("failed", "kept, not as a success,"),
+            Verdict::SetAside => ("set_aside", "set aside"),
+        };
+        let mut text = format!("{said} {}", path.display());
+        let mut caption = format!("{}; {} in the folder", said.trim_end_matches(','), self.episodes);
+        if let Some(TakeReport { seconds, observations, warnings, .. }) = &report {
+            text += &format!(": {seconds:.1} s, {observations} observations");
+            warnings.iter().for_each(|warning| text += &format!("\n  warning: {warning}"));
+            caption += &warnings.first().map_or(String::new(), |warning| format!(". Warning: {warning}"));
+        }
+        self.tell(event, json!({ "file": path.display().to_string(), "report": report }), &text);
+        self.caption(&caption);
+        self.set_aside.extend((verdict == Verdict::SetAside).then_some(path));
+    }
+
+    fn tell(&mut self, event: &str, mut fields: Value, text: &str) {
+        (fields["event"], fields["episodes"]) = (event.into(), self.episodes.into());
+        crate::output::print(self.json, &fields, text);
+        self.caption(text.lines().next().unwrap_or_default());
+    }
+
+    fn caption(&mut self, text: &str) {
+        self.caption = Some(text.chars().take(rgbs_teleop::MAX_TEXT_CHARS).collect());
+    }
+}
+
+fn file(path: &Path) -> Value {
+    json!({ "file": path.display().to_string() })
+}
