@@ -180,6 +180,11 @@ impl Operator {
         }
     }
 
+    /// Forgets the times measured since the last call.
+    pub fn discard_timings(&mut self) {
+        self.spans.iter_mut().for_each(|spans| while spans.pop().is_ok() {});
+    }
+
     fn collect_answers(&mut self) {
         self.answered.extend(std::iter::from_fn(|| self.answers.pop().ok()));
         self.answered.drain(..self.answered.len().saturating_sub(4 * ORDERS));

@@ -6,6 +6,7 @@ pub mod config;
 pub mod daemon;
 pub mod demo;
 pub mod devices;
+pub mod eval;
 pub mod keyboard;
 pub mod provenance;
 pub mod recording;

@@ -59,6 +59,9 @@ enum Command {
     Replay(commands::replay::Args),
     /// Turn recordings into a LeRobot dataset
     Export(commands::export::Args),
+    /// Compare policies in blinded trials, on the rig or in the simulator
+    #[command(subcommand)]
+    Eval(commands::eval::Command),
 }
 
 fn main() -> miette::Result<()> {
@@ -80,6 +83,7 @@ fn main() -> miette::Result<()> {
         Command::Policy(command) => commands::policy::run(command, json),
         Command::Record(args) => commands::record::run(&args, json),
         Command::Replay(args) => commands::replay::run(&args, json),
+        Command::Eval(command) => commands::eval::run(command, json),
         Command::Export(args) => commands::export::run(&args, json),
     }
 }

@@ -1,14 +1,19 @@
-//! The robot, the table and the cube as Rapier bodies.
+//! The robot, the table and a task's props as Rapier bodies.
 
-use nalgebra::{Point3, Quaternion, Translation3, UnitQuaternion};
+use nalgebra::{Point3, Quaternion, Translation3, UnitQuaternion, Vector3};
 use rapier3d::prelude as rapier;
 use rapier3d::prelude::{ColliderBuilder, Group, InteractionGroups, JointAxis, RigidBodyBuilder, Vector};
 use rgbs_core::{ARM, JOINTS, JointStates, Joints};
 use rgbs_kinematics::{BASE, BODIES, FLANGE, Model, Pose, Shape};
 
-use crate::{CUBE_SIDE, STEP};
+use crate::props::{Block, STOP_RAD};
+use crate::task::Shove;
+use crate::{CUBE_SIDE, STEP, Scene, TaskKind};
 
-const CUBE_KG: f32 = 0.075;
+/// The axle's dry friction: about 0.9 N at the fingertip.
+const AXLE_FRICTION_NM: f32 = 0.04;
+/// How far the cross can turn back from its stop.
+const AXLE_TRAVEL_RAD: f32 = 2.8;
 const DT: f32 = STEP.as_nanos() as f32 * 1e-9;
 
 /// A position servo and the rotor behind it, in SI units.
@@ -33,38 +38,41 @@ pub struct Contact {
     /// In the body's frame.
     pub point: Point3<f64>,
     pub newtons: f64,
-    pub with_cube: bool,
+    pub with_object: bool,
 }
 
 pub struct Physics {
     world: rapier::PhysicsWorld,
     bodies: [rapier::RigidBodyHandle; BODIES],
     joints: [rapier::MultibodyJointHandle; JOINTS],
-    cube: rapier::RigidBodyHandle,
+    object: rapier::RigidBodyHandle,
+    /// What the cross turns on.
+    axle: Option<rapier::RigidBodyHandle>,
 }
 
 impl Physics {
-    pub fn new(model: &Model, start: &Joints, cube: &Pose) -> Self {
+    pub fn new(model: &Model, scene: &Scene) -> Self {
         let mut world = rapier::PhysicsWorld::new();
         world.gravity = Vector::new(0.0, 0.0, -9.81);
         tune(&mut world.integration_parameters);
 
         let table = ColliderBuilder::cuboid(2.0, 2.0, 0.1).translation(Vector::new(0.0, 0.0, -0.1));
         world.insert_collider(table.friction(0.5).friction_combine_rule(rapier::CoefficientCombineRule::Min), None);
-        let half = CUBE_SIDE as f32 / 2.0;
-        let (cube, _) = world.insert(
-            RigidBodyBuilder::dynamic().pose(to_rapier(cube)).can_sleep(false),
-            ColliderBuilder::cuboid(half, half, half).mass(CUBE_KG).friction(1.0),
-        );
+        for wall in scene.task.walls() {
+            let wall = collider(&wall).friction(0.1).friction_combine_rule(rapier::CoefficientCombineRule::Min);
+            world.insert_collider(wall, None);
+        }
+        let object = add_object(&mut world, scene);
+        let axle = (scene.task == TaskKind::RotateCross).then(|| add_axle(&mut world, object, &scene.cube));
 
-        let poses = model.forward(start);
+        let poses = model.forward(&scene.joints);
         let bodies = std::array::from_fn(|body| {
             let builder = if body == BASE { RigidBodyBuilder::fixed() } else { RigidBodyBuilder::dynamic() };
             world.insert_body(builder.pose(to_rapier(&poses.0[body])).can_sleep(false))
         });
         add_shapes(&mut world, model, &bodies);
-        let joints = add_joints(&mut world, model, &bodies, start);
-        Self { world, bodies, joints, cube }
+        let joints = add_joints(&mut world, model, &bodies, &scene.joints);
+        Self { world, bodies, joints, object, axle }
     }
 
     pub fn step(&mut self) {
@@ -104,29 +112,36 @@ impl Physics {
         (robot, robot.link(link).expect("the link came with the robot"))
     }
 
-    pub fn cube(&self) -> Pose {
-        let pose = self.world.bodies[self.cube].position();
+    pub fn object(&self) -> Pose {
+        let pose = self.world.bodies[self.object].position();
         let [x, y, z, w] = pose.rotation.to_array().map(f64::from);
         let translation = Translation3::from(pose.translation.to_array().map(f64::from));
         Pose::from_parts(translation, UnitQuaternion::new_normalize(Quaternion::new(w, x, y, z)))
     }
 
-    /// The speed of the cube's fastest point, roughly.
-    pub fn cube_speed(&self) -> f64 {
-        let cube = &self.world.bodies[self.cube];
-        f64::from(cube.linvel().length()) + f64::from(cube.angvel().length()) * CUBE_SIDE
+    /// The speed of the object's fastest point, roughly.
+    pub fn object_speed(&self) -> f64 {
+        let object = &self.world.bodies[self.object];
+        f64::from(object.linvel().length()) + f64::from(object.angvel().length()) * CUBE_SIDE
     }
 
-    /// Sends the cube sliding over the table.
-    pub fn shove_cube(&mut self, [x, y]: [f64; 2]) {
-        self.world.bodies[self.cube].set_linvel(Vector::new(x as f32, y as f32, 0.0), true);
+    /// Sends a cube sliding over the table, or the cross spinning either way.
+    pub fn shove(&mut self, Shove { speed, heading, .. }: Shove) {
+        let (object, x, y) = (&mut self.world.bodies[self.object], speed * heading.cos(), speed * heading.sin());
+        match self.axle {
+            Some(_) => object.set_angvel(Vector::Z * speed.copysign(x) as f32, true),
+            None => object.set_linvel(Vector::new(x as f32, y as f32, 0.0), true),
+        }
     }
 
-    pub fn place_cube(&mut self, pose: &Pose) {
-        let cube = &mut self.world.bodies[self.cube];
-        cube.set_position(to_rapier(pose), true);
-        cube.set_linvel(Vector::ZERO, true);
-        cube.set_angvel(Vector::ZERO, true);
+    pub fn place_object(&mut self, pose: &Pose) {
+        let object = &mut self.world.bodies[self.object];
+        object.set_position(to_rapier(pose), true);
+        object.set_linvel(Vector::ZERO, true);
+        object.set_angvel(Vector::ZERO, true);
+        if let Some(axle) = self.axle {
+            self.world.bodies[axle].set_position(axle_under(pose), true);
+        }
     }
 
     /// One per pair of shapes: Rapier can report a single point twice, each with half the load.
@@ -145,7 +160,7 @@ impl Physics {
                 body,
                 point: Point3::from(point.to_array().map(f64::from)),
                 newtons: (impulse / DT).into(),
-                with_cube: colliders[1 - side].parent() == Some(self.cube),
+                with_object: colliders[1 - side].parent() == Some(self.object),
             })
         })
     }
@@ -167,6 +182,38 @@ fn tune(solver: &mut rapier::IntegrationParameters) {
     solver.friction_in_bias_pass = false;
     solver.contact_recycling = false;
     solver.max_ccd_substeps = 0;
+}
+
+fn collider(Block { pose, half, .. }: &Block) -> ColliderBuilder {
+    ColliderBuilder::cuboid(half.x as f32, half.y as f32, half.z as f32).position(to_rapier(pose))
+}
+
+fn add_object(world: &mut rapier::PhysicsWorld, scene: &Scene) -> rapier::RigidBodyHandle {
+    let (object, blocks) = (RigidBodyBuilder::dynamic().pose(to_rapier(&scene.cube)), scene.task.object());
+    let object = world.insert_body(object.can_sleep(false));
+    // A pushed cube is heavier, so that the fingers feel it slide.
+    let kilograms = if scene.task == TaskKind::CubePush { 0.2 } else { 0.075 };
+    for block in &blocks {
+        world.insert_collider(collider(block).mass(kilograms / blocks.len() as f32).friction(1.0), Some(object));
+    }
+    object
+}
+
+/// Its x axis points at the stop.
+fn axle_under(cross: &Pose) -> rapier::Pose {
+    to_rapier(&Pose::new(cross.translation.vector, Vector3::z() * STOP_RAD))
+}
+
+fn add_axle(world: &mut rapier::PhysicsWorld, cross: rapier::RigidBodyHandle, at: &Pose) -> rapier::RigidBodyHandle {
+    let axle = world.insert_body(RigidBodyBuilder::fixed().pose(axle_under(at)));
+    // A motor that holds still with little torque is dry friction.
+    let joint = rapier::RevoluteJointBuilder::new(Vector::Z)
+        .limits([-AXLE_TRAVEL_RAD, 0.0])
+        .motor_model(rapier::MotorModel::ForceBased)
+        .motor_velocity(0.0, 100.0)
+        .motor_max_force(AXLE_FRICTION_NM);
+    world.impulse_joints.insert(axle, cross, joint, true);
+    axle
 }
 
 fn add_shapes(world: &mut rapier::PhysicsWorld, model: &Model, bodies: &[rapier::RigidBodyHandle; BODIES]) {

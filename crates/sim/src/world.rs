@@ -5,10 +5,11 @@ use std::time::Duration;
 use rgbs_core::{ARM, ArmJoints, FingerDrive, Forces, JOINTS, JointStates, Joints, Plant, join, split};
 use rgbs_kinematics::{Model, Nodes, Pose, Poses};
 
+use crate::intruder::Intruder;
 use crate::physics::{Contact, Physics};
 use crate::task::Shove;
 use crate::touch::Skin;
-use crate::{Scene, Score};
+use crate::{Scene, Score, TaskKind};
 
 /// The physics step.
 pub const STEP: Duration = Duration::from_millis(2);
@@ -21,17 +22,23 @@ const MAX_TRIM_RAD: f64 = 0.003;
 /// Where everything is at one instant, which is all that a camera needs.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
+    pub task: TaskKind,
     pub poses: Poses,
     pub cube: Pose,
+    /// The forearms in front of the cameras.
+    pub intruders: Vec<Pose>,
 }
 
 pub struct World {
+    task: TaskKind,
     model: Model,
     physics: Physics,
     skin: Skin,
     contacts: Vec<Contact>,
     score: Score,
     shove: Option<Shove>,
+    intruders: Vec<Intruder>,
+    time: Duration,
     /// The arm's target position and velocity, and what its servos' integrators add to the first.
     arm: [ArmJoints; 2],
     trim: ArmJoints,
@@ -39,17 +46,20 @@ pub struct World {
 
 impl World {
     pub fn new(model: &Model, nodes: &Nodes, scene: &Scene) -> Self {
-        let mut physics = Physics::new(model, &scene.joints, &scene.cube);
+        let mut physics = Physics::new(model, scene);
         (ARM..JOINTS).for_each(|j| physics.drive(j, scene.joints[j], 0.0, START_TORQUE_NM));
         let (arm, trim) = ([split(&scene.joints).0, [0.0; ARM]], [0.0; ARM]);
         let skin = Skin::new(nodes, scene.seed);
         Self {
+            task: scene.task,
             model: model.clone(),
             physics,
             skin,
             contacts: Vec::new(),
             score: Score::default(),
             shove: scene.shove,
+            intruders: scene.intruders.clone(),
+            time: Duration::ZERO,
             arm,
             trim,
         }
@@ -58,20 +68,25 @@ impl World {
     /// Advances by [`STEP`].
     pub fn step(&mut self) {
         if self.shove.is_some_and(|shove| self.poses().base_from(&self.model.palm).translation.z < shove.below) {
-            self.physics.shove_cube(self.shove.take().expect("it was just seen").velocity);
+            self.physics.shove(self.shove.take().expect("it was just seen"));
         }
+        self.time += STEP;
         self.servo_arm();
         self.physics.step();
         self.contacts.clear();
         self.contacts.extend(self.physics.contacts());
         self.skin.step(&self.contacts);
-        self.score.step(&self.physics.cube(), self.physics.cube_speed(), &self.contacts);
+        self.score.step(self.task, &self.physics.object(), self.physics.object_speed(), &self.contacts);
     }
 
-    /// Puts the cube back and clears the score. The robot stays where it is, as a real one would.
+    /// Puts the object back for a scene of the same task, and clears the score. The robot stays where it is, as a real one would.
     pub fn reset(&mut self, scene: &Scene) {
-        self.physics.place_cube(&scene.cube);
+        self.physics.place_object(&scene.cube);
         (self.score, self.shove) = (Score::default(), scene.shove);
+    }
+
+    pub fn task(&self) -> TaskKind {
+        self.task
     }
 
     pub fn score(&self) -> Score {
@@ -79,7 +94,7 @@ impl World {
     }
 
     pub fn cube(&self) -> Pose {
-        self.physics.cube()
+        self.physics.object()
     }
 
     /// What each motor was last told.
@@ -88,7 +103,8 @@ impl World {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot { poses: self.poses(), cube: self.cube() }
+        let intruders = self.intruders.iter().map(|intruder| intruder.at(self.time)).collect();
+        Snapshot { task: self.task, poses: self.poses(), cube: self.cube(), intruders }
     }
 
     /// Without an integrator the arm would rest below its target, and sink further each time that it is enabled.

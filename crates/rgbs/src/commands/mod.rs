@@ -4,6 +4,7 @@ pub mod calibrate;
 pub mod demo;
 pub mod devices;
 pub mod doctor;
+pub mod eval;
 pub mod export;
 pub mod init;
 pub mod operate;

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result};
-use rgbs::simulator::{Flaw, Hidden, Simulator, write_policy};
+use rgbs::builtin;
+use rgbs::simulator::{Flaw, Hidden, Simulator, choose_task, write_policy};
 use rgbs_core::Clock;
-use rgbs_sim::Scene;
+use rgbs_sim::{Scene, TaskKind};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -14,10 +15,13 @@ pub struct Args {
     /// Where to write the rig file, its calibration and a task; files that are there already are kept
     #[arg(long)]
     dir: PathBuf,
+    /// What stands on the table
+    #[arg(long, value_name = "NAME", default_value = builtin::TASK, value_parser = builtin::task_parser())]
+    task: TaskKind,
     /// Hide these faults for `rgbs calibrate` to find
     #[arg(long, value_name = "FAULTS", value_delimiter = ',')]
     hide: Vec<Flaw>,
-    /// Where the cube starts, and how each hidden fault is drawn
+    /// Where the object starts, and how each hidden fault is drawn
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
 }
@@ -27,8 +31,9 @@ pub fn run(args: &Args) -> Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT]).into_diagnostic()?;
     let dir = std::path::absolute(&args.dir).into_diagnostic()?;
     let hidden = Hidden::new(&args.hide, args.seed)?;
-    let simulator = Simulator::start_hiding(&hidden, &dir, &Scene::new(args.seed), &Clock::start(), false)?;
+    let simulator = Simulator::start_hiding(&hidden, &dir, &Scene::of(args.task, args.seed), &Clock::start(), false)?;
     write_policy(&dir)?;
+    choose_task(&simulator.rig, args.task)?;
     crate::output::print(true, &simulator.ready()?, "");
     signals.forever().next();
     Ok(())

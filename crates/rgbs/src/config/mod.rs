@@ -5,6 +5,7 @@ mod computing;
 mod delays;
 mod file;
 mod gaps;
+mod masks;
 mod observation;
 mod rig;
 mod task;

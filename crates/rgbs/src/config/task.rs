@@ -14,6 +14,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::file::{File, Read};
+use super::masks::Masks;
 use super::observation::ObservationEntry;
 use super::{Computing, Rig};
 
@@ -34,6 +35,7 @@ struct TaskFile {
     precision: Option<Precision>,
     device: Option<Backend>,
     limits: Option<Spanned<Tighter>>,
+    masks: Option<Spanned<Masks>>,
 }
 
 pub struct Task {
@@ -45,6 +47,7 @@ pub struct Task {
     observation: Option<Range<usize>>,
     pub rules: Rules,
     options: Options,
+    pub(super) masks: Masks,
 }
 
 impl Task {
@@ -69,12 +72,16 @@ impl Task {
         }
         let observation = task.observation.as_ref().map(Spanned::span);
         let manifest = task.observation.map(Spanned::into_inner).unwrap_or_default().manifest(rig);
+        if let Some(masks) = &task.masks {
+            masks.get_ref().check().map_err(|problem| file.error(masks.span(), problem))?;
+        }
         let TaskFile { sampler, steps, deep_every, precision, device, .. } = task;
         let usual = Options { sampler: Some(Sampler::Ddim), steps: Some(USUAL_STEPS), ..Options::default() };
         Ok(Self {
             policy: task.policy.map(|policy| Spanned::new(policy.span(), file.beside(policy.get_ref()))),
             manifest: manifest.map_err(|error| file.error(observation.clone().unwrap_or_default(), error))?,
             observation,
+            masks: task.masks.map(Spanned::into_inner).unwrap_or_default(),
             rules: Rules { limits, start, time_limit: Duration::from_secs_f64(seconds) },
             options: Computing { sampler, steps, deep_every, precision, device }.over(usual),
             file,

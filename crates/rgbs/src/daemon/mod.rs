@@ -2,6 +2,7 @@
 
 pub mod calibration;
 mod chronicle;
+mod life;
 mod memory;
 pub mod protocol;
 pub mod recorder;
@@ -10,6 +11,7 @@ mod service;
 mod switching;
 pub mod tasks;
 pub mod teleop;
+pub mod trials;
 mod viewing;
 
 use std::os::unix::process::CommandExt;

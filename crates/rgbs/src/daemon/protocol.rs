@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::recorder::{FaultRecording, Source};
+use super::trials::TrialRequest;
 use crate::socket::Connection;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,6 +50,7 @@ pub enum Request {
     TeleopDisarm,
     TeleopHandBack,
     Calibrate(super::calibration::protocol::Step),
+    Trials(TrialRequest),
     TaskList,
     TaskCheck {
         name: String,
@@ -66,6 +68,8 @@ pub struct StatusReport {
     /// Still enabling, clearing, going home, releasing or braking.
     pub busy: bool,
     pub shadow: bool,
+    /// Trials are under way, so `stages` and the counts of plans are left out: they would tell the policies apart.
+    pub blind: bool,
     /// Teleoperation may move the robot.
     pub armed: bool,
     pub pilot: Pilot,

@@ -1,7 +1,7 @@
 //! From the control stage's figures and the devices' reports to words.
 
 use rgbs_core::Manifest;
-use rgbs_pipeline::{Event, State, Status, Timings};
+use rgbs_pipeline::{Counts, Event, State, Status, Timings};
 
 use super::protocol::{Cause, StatusReport};
 use super::service::{Service, lock};
@@ -22,6 +22,7 @@ pub(super) struct Books {
     /// The policy's own error.
     pub failure: Option<String>,
     pub notices: Vec<String>,
+    pub trials: Option<super::trials::Trials>,
     node_names: Vec<String>,
     vitals: Vitals,
     timings: Timings,
@@ -40,6 +41,7 @@ impl Books {
             interrupted: None,
             failure: None,
             notices,
+            trials: None,
             node_names: rig.nodes.0.iter().map(|node| node.name.clone()).collect(),
             vitals: Vitals::new(rig, &senses.monitors),
             timings: Timings::default(),
@@ -61,11 +63,17 @@ impl Service {
         let mut books = lock(&self.books);
         let mut operator = self.operator();
         let status = operator.status();
-        operator.collect_timings(&mut books.timings);
+        if books.trials.is_some() {
+            operator.discard_timings();
+        } else {
+            operator.collect_timings(&mut books.timings);
+        }
         while let Some(event) = operator.event() {
             match &event {
                 Event::Failure(failure) => books.failure = Some(failure.clone()),
-                Event::Observation(observation) => books.repeated += u64::from(observation.repeated),
+                Event::Observation(observation) => {
+                    books.repeated += u64::from(observation.repeated && books.trials.is_none())
+                }
                 Event::Tick(_) | Event::Chunk { .. } => {}
             }
             self.recorder.offer(event);
@@ -105,11 +113,13 @@ impl Service {
         for device in &devices {
             warnings.extend(device.report.warnings.iter().map(|warning| format!("{}: {warning}", device.name)));
         }
+        let blind = books.trials.is_some();
         StatusReport {
             state: if is_starting { State::Offline } else { status.state },
             task: books.task.clone(),
             busy: status.busy,
             shadow: status.shadow,
+            blind,
             armed: status.armed,
             pilot: status.pilot,
             holding: status.holding,
@@ -120,9 +130,13 @@ impl Service {
             warnings,
             joints: status.measured,
             devices,
-            counts: status.counts,
+            counts: if blind {
+                Counts { plans: 0, clamped_rows: 0, lifted_rows: 0, ..status.counts }
+            } else {
+                status.counts
+            },
             repeated_observations: books.repeated,
-            stages: books.timings.summary(),
+            stages: if blind { Vec::new() } else { books.timings.summary() },
         }
     }
 }

@@ -147,6 +147,7 @@ impl Service {
             Request::TeleopDisarm => self.disarm_teleop(process)?,
             Request::TeleopHandBack => self.order_unless_stopped(Order::HandBack, stops)?,
             Request::Calibrate(step) => return self.calibrate(step, process).map(with_bytes),
+            Request::Trials(request) => return self.serve_trials(request, stops, process),
             Request::TaskList => return Ok(json!(self.task_list()?)),
             Request::TaskCheck { name } => return Ok(json!(self.prepare(&*self.exclusively(process)?, name)?.fit)),
             Request::TaskSwitch { name } => return Ok(json!(self.switch(&*self.exclusively(process)?, name)?)),

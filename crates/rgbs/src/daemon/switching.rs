@@ -16,20 +16,29 @@ impl Service {
 
     /// Refused during a run, whose inference it would slow down.
     pub fn prepare(&self, rig: &Rig, name: &str) -> Result<Prepared> {
+        self.require_no_run()?;
+        tasks::prepare(rig, name, self.real_time)
+    }
+
+    pub fn require_no_run(&self) -> Result<()> {
         match self.status().state {
             state @ (State::Running | State::Paused) => bail!("{}", self.explain(Refusal::State(state))),
-            _ => tasks::prepare(rig, name, self.real_time),
+            _ => Ok(()),
         }
     }
 
     pub fn switch(&self, rig: &Rig, name: &str) -> Result<TaskFit> {
-        let Prepared { rules, mind, manifest, header, fit } = self.prepare(rig, name)?;
+        self.adopt(rig, name, self.prepare(rig, name)?)
+    }
+
+    pub fn adopt(&self, rig: &Rig, name: &str, prepared: Prepared) -> Result<TaskFit> {
+        let Prepared { rules, mind, manifest, header, fit } = prepared;
         self.order(Order::Adopt(rules))?;
         let has_policy = mind.planner.is_some();
         self.operator().load(mind);
         self.recorder.describe(header);
         let mut books = lock(&self.books);
-        books.has_policy = has_policy;
+        (books.has_policy, books.trials) = (has_policy, None);
         (books.task, books.task_error) = (Some(name.into()), None);
         (books.manifest, books.limits) = (Some(manifest), rules.limits);
         drop(books);

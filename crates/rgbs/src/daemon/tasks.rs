@@ -1,5 +1,6 @@
 //! Loads a task's policy, warms it up, and sees that it is fast enough on this machine.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Result, bail, miette};
@@ -57,17 +58,23 @@ pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
     let blame = |error: miette::Report| {
         task.file.error(named.span(), format!("cannot use the policy in {}: {error:#}", folder.display()))
     };
+    let prepared = with_policy(rig, name, &task, folder, real_time).map_err(blame)?;
+    task.check_observation(&prepared.manifest)?;
+    Ok(prepared)
+}
+
+/// The task with the policy in `folder`, whichever it names itself.
+pub fn with_policy(rig: &Rig, name: &str, task: &Task, folder: &Path, real_time: bool) -> Result<Prepared> {
     // Without real-time priority, only a free core keeps the control thread on time.
     let threads = (Options::default().threads - usize::from(!real_time)).max(1);
-    let checkpoint = Checkpoint::open(folder).into_diagnostic().map_err(blame)?;
+    let checkpoint = Checkpoint::open(folder).into_diagnostic()?;
     // Hashing the files takes about as long as loading them.
     let (policy, identity) = std::thread::scope(|scope| {
         let identity = scope.spawn(|| PolicyIdentity::on_disk(folder, task.options(threads)));
         (RigPolicy::new(&checkpoint, task.options(threads), rig), identity.join().expect("hashing does not panic"))
     });
-    let (mut policy, identity) = (policy.map_err(blame)?, identity.map_err(blame)?);
-    task.check_observation(&policy.manifest)?;
-    let speed = warm_up(&mut policy, &task.rules.start).map_err(blame)?;
+    let (mut policy, identity) = (policy?, identity?);
+    let speed = warm_up(&mut policy, &task.rules.start)?;
 
     let (shape, manifest) = (checkpoint.shape(), policy.manifest.clone());
     let period = manifest.period().as_secs_f64();
@@ -80,9 +87,9 @@ pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
         sensing: slowest_camera.map_or(0.0, |rate| 2.0 / f64::from(rate)),
         braking: task.rules.limits.braking_time(),
     };
-    let mut fit = fit(name, speed, budget).map_err(blame)?;
+    let mut fit = fit(name, speed, budget)?;
     fit.notes = tighter_than_recorded(&manifest, &task.rules.limits);
-    let header = recording::header(rig, Some((name, &task)), &manifest, Some(&identity));
+    let header = recording::header(rig, Some((name, task)), &manifest, Some(&identity));
     Ok(Prepared { rules: task.rules, mind: rig.mind(&manifest, Box::new(policy))?, manifest, header, fit })
 }
 

@@ -7,15 +7,19 @@ use miette::{IntoDiagnostic, Result, bail};
 use rgbs_core::{Pilot, Time};
 use rgbs_pipeline::{Event, Operator, Order, Rules, Start, State, Timings};
 use rgbs_record::EpisodeWriter;
-use rgbs_sim::Score;
+use rgbs_sim::{Scene, Score, TaskKind};
 use serde::Serialize;
 
+use super::Truth;
+use crate::bench::Bench;
 use crate::view::Spectator;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(20);
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
+    #[serde(skip)]
+    task: TaskKind,
     pub seed: u64,
     pub seconds: f64,
     #[serde(flatten)]
@@ -29,11 +33,17 @@ pub struct Outcome {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (seconds, millimetres) = (self.seconds, self.score.distance_m * 1e3);
-        match (&self.fault, self.score.success, self.score.lifted) {
-            (_, true, _) => write!(f, "success in {seconds:.1} s, {millimetres:.0} mm from the target")?,
+        let object = if self.task == TaskKind::RotateCross { "red arm" } else { "cube" };
+        match (&self.fault, self.task, self.score) {
+            (.., Score { success: true, .. }) => {
+                write!(f, "success in {seconds:.1} s, {millimetres:.0} mm from the target")?
+            }
             (Some(fault), ..) => write!(f, "stopped after {seconds:.1} s: {fault}")?,
-            (None, false, true) => write!(f, "out of time, with the cube {millimetres:.0} mm from the target")?,
-            (None, false, false) => write!(f, "out of time, with the cube never lifted")?,
+            (_, TaskKind::PickAndPlace, Score { lifted: false, .. }) => {
+                write!(f, "out of time, with the cube never lifted")?
+            }
+            (_, TaskKind::CubePush, Score { lifted: true, .. }) => write!(f, "out of time, and the cube was lifted")?,
+            _ => write!(f, "out of time, with the {object} {millimetres:.0} mm from the target")?,
         }
         if self.slip_s >= 0.05 {
             write!(f, " (the host was late, so the clock slipped {:.2} s)", self.slip_s)?;
@@ -52,16 +62,25 @@ pub struct Episode {
 }
 
 impl Episode {
-    pub fn new(seed: u64, rules: Rules, mut operator: Operator, recorder: Option<EpisodeWriter>) -> Self {
+    pub fn new(scene: &Scene, rules: Rules, mut operator: Operator, recorder: Option<EpisodeWriter>) -> Self {
         operator.order(Order::Adopt(rules));
         Self {
             operator,
             recorder,
             started: None,
             stopping: false,
-            outcome: Outcome { seed, ..Outcome::default() },
+            outcome: Outcome { task: scene.task, seed: scene.seed, ..Outcome::default() },
             spectator: None,
         }
+    }
+
+    /// From start to end, on a simulated clock.
+    pub fn run(mut self, bench: &mut Bench, truth: &Truth, timings: &mut Timings) -> Result<Outcome> {
+        while !self.step(bench.now, &bench.world.score(), timings)? {
+            truth.set(bench.world.cube());
+            bench.step();
+        }
+        self.finish(Duration::ZERO)
     }
 
     /// Whether the episode is over and the robot at rest. The clock must have started at zero.

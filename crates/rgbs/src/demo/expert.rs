@@ -6,9 +6,9 @@ use std::time::Duration;
 use rgbs_core::{Joints, Observation};
 use rgbs_kinematics::{Model, Pose};
 use rgbs_pipeline::{Planner, PlannerError};
-use rgbs_sim::Demonstrator;
+use rgbs_sim::{Demonstrator, TaskKind};
 
-/// The cube's true pose, which no policy gets to see.
+/// The object's true pose, which no policy gets to see.
 #[derive(Clone, Default)]
 pub struct Truth(Arc<Mutex<Pose>>);
 
@@ -19,6 +19,7 @@ impl Truth {
 }
 
 pub struct Expert {
+    task: TaskKind,
     model: Model,
     period: Duration,
     truth: Truth,
@@ -27,12 +28,18 @@ pub struct Expert {
 }
 
 impl Expert {
+    /// Of pick-and-place.
     pub fn new(model: &Model, period: Duration, truth: Truth) -> Self {
+        Self::of(TaskKind::PickAndPlace, model, period, truth)
+    }
+
+    pub fn of(task: TaskKind, model: &Model, period: Duration, truth: Truth) -> Self {
         Self {
+            task,
             model: model.clone(),
             period,
             truth,
-            demonstrator: Demonstrator::new(model, period, 0),
+            demonstrator: Demonstrator::new(task, model, period, 0),
             rows: Vec::new(),
         }
     }
@@ -40,7 +47,7 @@ impl Expert {
 
 impl Planner for Expert {
     fn reset(&mut self, seed: u64) {
-        self.demonstrator = Demonstrator::new(&self.model, self.period, seed);
+        self.demonstrator = Demonstrator::new(self.task, &self.model, self.period, seed);
     }
 
     fn observe(&mut self, observation: &Observation) -> Result<(), PlannerError> {

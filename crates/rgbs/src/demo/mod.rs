@@ -7,31 +7,33 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use miette::{IntoDiagnostic, Result, WrapErr};
+use miette::{IntoDiagnostic, Result, WrapErr, miette};
 use rgbs_core::device::Monitor;
 use rgbs_core::{Clock, ImageSettings, Manifest, SaliencySettings};
+use rgbs_kinematics::FLANGE;
 use rgbs_pipeline::{Operator, Pipeline, Planner, Timings};
 use rgbs_policy::{Checkpoint, Options};
 use rgbs_record::{EpisodeWriter, Header};
 use rgbs_safety::Source;
 use rgbs_serial::Cue;
-use rgbs_sim::Scene;
+use rgbs_sim::{Scene, TaskKind};
+use rgbs_study::Condition;
 use rgbs_view::View;
 use serde_json::json;
 
-pub use episode::Outcome;
+pub use episode::{Episode, Outcome};
 pub use expert::{Expert, Truth};
 
 use crate::bench::Bench;
 use crate::builtin;
-use crate::config::{Computing, Rig, Task};
+use crate::config::{Camera, Computing, Rig, Task};
 use crate::devices::{Drivers, WIDE_SLACK};
+use crate::eval::Lent;
 use crate::provenance::PolicyIdentity;
 use crate::recording;
 use crate::rig_policy::RigPolicy;
 use crate::simulator::{CameraCue, Simulator};
 use crate::view::{self, Spectator};
-use episode::Episode;
 
 /// Small enough to train on in an hour without a GPU.
 const DEMONSTRATION_IMAGE: ImageSettings = ImageSettings { width: 64, height: 64, crop: Some(1.0) };
@@ -39,8 +41,8 @@ const POLL: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
 pub struct Settings {
-    #[arg(long, value_name = "NAME", default_value = builtin::TASK, value_parser = [builtin::TASK])]
-    pub task: String,
+    #[arg(long, value_name = "NAME", default_value = builtin::TASK, value_parser = builtin::task_parser())]
+    pub task: TaskKind,
     /// Use a simulated clock: as fast as the machine can, and the same result every time
     #[arg(long)]
     pub fast: bool,
@@ -52,6 +54,12 @@ pub struct Settings {
     pub policy: Option<PathBuf>,
     #[command(flatten)]
     pub computing: Computing,
+    /// Black out the object and the fingertips as the hand comes near: short for --condition fixed-mask
+    #[arg(long, conflicts_with = "condition")]
+    pub occlude: bool,
+    /// clear, fixed-mask, moving-mask, physical, or offset-N to move the saliency by N pixels
+    #[arg(long, value_name = "NAME", default_value = "clear")]
+    pub condition: Condition,
     /// Black out both cameras, leaving the policy only touch and joints
     #[arg(long)]
     pub blind: bool,
@@ -66,6 +74,32 @@ pub struct Settings {
     pub view: Option<view::Address>,
 }
 
+impl Settings {
+    fn condition(&self) -> Condition {
+        if self.occlude { Condition::FixedMask } else { self.condition }
+    }
+
+    fn checkpoint(&self) -> Result<Checkpoint> {
+        let opened = match &self.policy {
+            Some(folder) => Checkpoint::open(folder),
+            None => Checkpoint::from_files(self.built_in()?),
+        };
+        opened.into_diagnostic().wrap_err("cannot use the policy")
+    }
+
+    fn built_in(&self) -> Result<builtin::Files> {
+        let fix = "watch the scripted demonstrator with --expert, or give your own with --policy DIR";
+        builtin::policy(self.task).ok_or_else(|| miette!("no policy for {} is built in; {fix}", self.task.name()))
+    }
+}
+
+/// A physical occluder is part of the scene. The other conditions act on observations.
+pub fn under(condition: Condition, scene: Scene, rig: &Rig) -> Scene {
+    let flange = rig.model.forward(&scene.joints).0[FLANGE];
+    let place = |camera: &Camera| camera.calibration.camera_from_base(&flange).inverse().translation.vector.into();
+    if condition == Condition::Physical { scene.blocked(rig.cameras.iter().map(place)) } else { scene }
+}
+
 fn fraction(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
 }
@@ -74,8 +108,8 @@ pub struct Demo<'a> {
     settings: &'a Settings,
     rig: Rig,
     task: Task,
-    /// The scripted demonstrator has none.
-    checkpoint: Option<Checkpoint>,
+    manifest: Manifest,
+    planner: Lent,
     truth: Truth,
     view: Option<Arc<View>>,
     pub timings: Timings,
@@ -84,38 +118,50 @@ pub struct Demo<'a> {
 impl<'a> Demo<'a> {
     pub fn new(settings: &'a Settings) -> Result<Self> {
         let rig = builtin::rig()?;
-        let task = Task::load(builtin::read, &rig, &settings.task)?.with(settings.computing);
-        let open =
-            || settings.policy.as_deref().map_or_else(|| Checkpoint::from_files(builtin::POLICY), Checkpoint::open);
-        let checkpoint =
-            (!settings.expert).then(open).transpose().into_diagnostic().wrap_err("cannot use the policy")?;
+        let task = Task::load(builtin::read, &rig, settings.task.name())?.with(settings.computing);
+        let truth = Truth::default();
+        let (manifest, planner): (_, Box<dyn Planner>) = if settings.expert {
+            let manifest = demonstration_manifest(&rig);
+            let expert = Expert::of(settings.task, &rig.model, manifest.period(), truth.clone());
+            (manifest, Box::new(expert))
+        } else {
+            // One core is left for the simulator.
+            let options = task.options((Options::default().threads - 1).max(1));
+            let policy = RigPolicy::new(&settings.checkpoint()?, options, &rig).wrap_err("cannot use the policy")?;
+            (policy.manifest.clone(), Box::new(policy))
+        };
         let view = settings.view.map(view::serve).transpose()?;
-        Ok(Self { view, settings, rig, task, checkpoint, truth: Truth::default(), timings: Timings::default() })
+        Ok(Self {
+            view,
+            settings,
+            rig,
+            task,
+            manifest,
+            planner: Lent::new(planner),
+            truth,
+            timings: Timings::default(),
+        })
     }
 
     /// Each episode has a world, devices and a pipeline of its own, so it depends on nothing but its seed.
     pub fn episode(&mut self, seed: u64) -> Result<Outcome> {
-        let scene = if self.settings.expert { Scene::disturbed(seed, &self.rig.model) } else { Scene::new(seed) };
-        let planner = self.planner().wrap_err("cannot use the policy")?;
-        if self.settings.fast { self.on_a_simulated_clock(&scene, planner) } else { self.in_real_time(&scene, planner) }
+        let scene = Scene::of(self.settings.task, seed);
+        let scene = if self.settings.expert { scene.with_disturbances(&self.rig.model) } else { scene };
+        let scene = under(self.settings.condition(), scene, &self.rig);
+        if self.settings.fast { self.on_a_simulated_clock(&scene) } else { self.in_real_time(&scene) }
     }
 
-    fn on_a_simulated_clock(&mut self, scene: &Scene, planner: (Manifest, Box<dyn Planner>)) -> Result<Outcome> {
+    fn on_a_simulated_clock(&mut self, scene: &Scene) -> Result<Outcome> {
         let (mut bench, operator) = Bench::new(&self.rig, scene)?;
         self.line_cues(scene.seed).into_iter().for_each(|cue| bench.hand.cue(cue));
         for (seed, board) in (scene.seed.wrapping_add(1)..).zip(&mut bench.boards) {
             self.line_cues(seed).into_iter().for_each(|cue| board.cue(cue));
         }
         bench.cameras.iter_mut().filter(|_| self.settings.blind).for_each(|camera| camera.cue(CameraCue::Dark));
-        let mut episode = self.begin(scene.seed, operator, planner, &view::monitors(&bench))?;
-        while !episode.step(bench.now, &bench.world.score(), &mut self.timings)? {
-            self.truth.set(bench.world.cube());
-            bench.step();
-        }
-        episode.finish(Duration::ZERO)
+        self.begin(scene, operator, &view::monitors(&bench))?.run(&mut bench, &self.truth, &mut self.timings)
     }
 
-    fn in_real_time(&mut self, scene: &Scene, planner: (Manifest, Box<dyn Planner>)) -> Result<Outcome> {
+    fn in_real_time(&mut self, scene: &Scene) -> Result<Outcome> {
         let (dir, clock) = (tempfile::tempdir().into_diagnostic()?, Clock::start());
         let simulator = Simulator::start(dir.path(), scene, &clock, true)?;
         let (rig, handle) = (&simulator.rig, &simulator.handle);
@@ -130,7 +176,7 @@ impl<'a> Demo<'a> {
         let connected = drivers.spawn(rig, &mut devices, &clock)?;
         let (pipeline, operator) = Pipeline::new(devices, &rig.robot(WIDE_SLACK));
         let threads = pipeline.spawn(&clock);
-        let mut episode = self.begin(scene.seed, operator, planner, &connected.senses.monitors)?;
+        let mut episode = self.begin(scene, operator, &connected.senses.monitors)?;
         while !episode.step(clock.now(), &handle.score()?, &mut self.timings)? {
             self.truth.set(handle.snapshot()?.cube);
             std::thread::sleep(POLL);
@@ -145,30 +191,16 @@ impl<'a> Demo<'a> {
         [Cue::Lose { fraction, seed }, Cue::Corrupt { fraction, seed }]
     }
 
-    fn planner(&self) -> Result<(Manifest, Box<dyn Planner>)> {
-        let Some(checkpoint) = &self.checkpoint else {
-            let manifest = demonstration_manifest(&self.rig);
-            let expert = Expert::new(&self.rig.model, manifest.period(), self.truth.clone());
-            return Ok((manifest, Box::new(expert)));
-        };
-        // One core is left for the simulator.
-        let threads = (Options::default().threads - 1).max(1);
-        let policy = RigPolicy::new(checkpoint, self.task.options(threads), &self.rig)?;
-        Ok((policy.manifest.clone(), Box::new(policy)))
-    }
-
-    fn begin(
-        &self,
-        seed: u64,
-        mut operator: Operator,
-        (manifest, planner): (Manifest, Box<dyn Planner>),
-        monitors: &[(Source, Monitor)],
-    ) -> Result<Episode> {
-        let watch = |view| Spectator::new(view, &self.rig, monitors, &manifest, &self.settings.task, seed);
+    fn begin(&self, scene: &Scene, mut operator: Operator, monitors: &[(Source, Monitor)]) -> Result<Episode> {
+        let (seed, manifest) = (scene.seed, &self.manifest);
+        let watch = |view| Spectator::new(view, &self.rig, monitors, manifest, scene.task.name(), seed);
         let spectator = self.view.as_ref().map(watch);
-        operator.load(self.rig.mind(&manifest, planner)?);
-        let recorder = self.settings.record.as_ref().map(|dir| self.recorder(dir, seed, &manifest)).transpose()?;
-        let mut episode = Episode::new(seed, self.task.rules, operator, recorder);
+        operator.load(self.rig.mind(manifest, Box::new(self.planner.clone()))?);
+        if let Some(occlusion) = self.task.occlusion(self.settings.condition(), seed)? {
+            operator.occlude(self.rig.occluder(occlusion, manifest)?);
+        }
+        let recorder = self.settings.record.as_ref().map(|dir| self.recorder(dir, seed, manifest)).transpose()?;
+        let mut episode = Episode::new(scene, self.task.rules, operator, recorder);
         episode.spectator = spectator;
         Ok(episode)
     }
@@ -178,9 +210,11 @@ impl<'a> Demo<'a> {
         let (source, policy) = match &self.settings.policy {
             _ if self.settings.expert => ("scripted", None),
             Some(folder) => ("policy", Some(PolicyIdentity::on_disk(folder, options)?)),
-            None => ("policy", Some(PolicyIdentity::built_in(builtin::POLICY, options))),
+            None => ("policy", Some(PolicyIdentity::built_in(self.settings.built_in()?, options))),
         };
-        let header = recording::header(&self.rig, Some((&self.settings.task, &self.task)), manifest, policy.as_ref());
+        let task = Some((self.settings.task.name(), &self.task));
+        let mut header = recording::header(&self.rig, task, manifest, policy.as_ref());
+        header.notes.insert("condition".into(), self.settings.condition().to_string());
         EpisodeWriter::create(dir, &Header { seed, source: source.into(), ..header }).into_diagnostic()
     }
 }

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use miette::{IntoDiagnostic, Result, bail};
+use rgbs_sim::TaskKind;
 
 use super::Hidden;
 use crate::builtin;
@@ -33,6 +34,17 @@ pub(super) fn point_at(rig: &Rig, host: Ipv4Addr, port: u16) -> Result<Rig> {
     document["arm"]["port"] = toml_edit::value(i64::from(port));
     crate::config::replace(&rig.file.path, document.to_string().as_bytes())?;
     Rig::load(from_disk, &rig.file.path)
+}
+
+/// Writes a task's file, and makes it the rig's task in place of another built-in one, whose props are not there.
+pub fn choose_task(rig: &Rig, task: TaskKind) -> Result<()> {
+    write_new(&rig.file.beside(builtin::task_path(task)), builtin::task_text(task).as_bytes())?;
+    if rig.task.as_ref().and_then(|name| name.parse::<TaskKind>().ok()).is_none_or(|named| named == task) {
+        return Ok(());
+    }
+    let mut document: toml_edit::DocumentMut = rig.file.text.parse().into_diagnostic()?;
+    document["task"] = toml_edit::value(task.name());
+    crate::config::replace(&rig.file.path, document.to_string().as_bytes())
 }
 
 /// The folder that the default task names.

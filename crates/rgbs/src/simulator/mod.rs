@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 pub use body::Act;
 pub use camera::{CameraCue, CameraState, Feed};
-pub use folder::write_policy;
+pub use folder::{choose_task, write_policy};
 pub use hidden::{Flaw, Hidden};
 pub use sight::Sight;
 
@@ -34,9 +34,9 @@ use physics::{Job, Physics};
 pub enum Request {
     /// The reply's line is followed by the frame's RGB bytes.
     Frame { camera: String, width: usize, height: usize },
-    /// Puts the cube where this seed has it.
+    /// Puts the object where this seed has it.
     Reset { seed: u64 },
-    /// Also gives the true joints, the cube's position and the arm controller's state.
+    /// Also gives the true joints, the object's position and the arm controller's state.
     Score,
     /// `device` is `arm`, `hand`, `operator`, `boards`, the file name of one board's port, or a camera's name.
     Cue { device: String, cue: Value },
@@ -139,9 +139,9 @@ impl Handle {
     fn serve(&self, request: Request) -> Result<Answer> {
         let value = match request {
             Request::Frame { camera, width, height } => return self.cameras.frame(&camera, width, height),
-            Request::Reset { seed } => {
-                self.with(move |physics| physics.world.reset(&Scene::new(seed))).map(|()| json!({}))?
-            }
+            Request::Reset { seed } => self
+                .with(move |physics| physics.world.reset(&Scene::of(physics.world.task(), seed)))
+                .map(|()| json!({}))?,
             Request::Sight { camera, checksum } => json!(self.cameras.sight(&camera, checksum)?),
             Request::Bump { camera, degrees } => self.cameras.named(&camera)?.bump(degrees).map(|()| json!({}))?,
             Request::Hidden => self.with(|physics| json!(physics.hidden))?,

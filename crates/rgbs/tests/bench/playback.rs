@@ -66,7 +66,8 @@ fn a_scripted_episodes_actions_do_the_task_again() {
 #[test]
 fn a_teleoperated_episodes_actions_do_the_task_again() {
     for seed in 3..6 {
-        let (mut operator, mut plan) = (Demonstrator::new(&small_rig().model, ms(50), seed), None);
+        let (mut operator, mut plan) =
+            (Demonstrator::new(rgbs_sim::TaskKind::PickAndPlace, &small_rig().model, ms(50), seed), None);
         let actions = exported(seed, Order::Arm, |station, event| match (event, &plan) {
             (Event::Observation(seen), _) => {
                 plan = Some((seen.time, operator.plan(&seen.joints, &seen.forces, &station.bench.world.cube())));

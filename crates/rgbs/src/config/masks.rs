@@ -1,0 +1,81 @@
+//! A task file's `[masks]`: where its trials black the images out.
+
+use miette::{Result, miette};
+use rgbs_core::Manifest;
+use rgbs_pipeline::{Occluder, Occlusion};
+use rgbs_safety::Workspace;
+use rgbs_study::{Condition, mask_route, offset_vector};
+use serde::Deserialize;
+
+use super::{Rig, Task};
+
+/// The arm and hand together reach about a metre, so a larger figure is in another unit.
+const MAX_M: f64 = 5.0;
+const MAX_REGIONS: usize = 64;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Masks {
+    fixed: Option<Fixed>,
+    moving: Option<Vec<[f64; 3]>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fixed {
+    trigger: Workspace,
+    centre: [f64; 3],
+}
+
+impl Masks {
+    pub(super) fn check(&self) -> Result<(), String> {
+        let fixed = self.fixed.iter().flat_map(|Fixed { trigger, centre }| [&trigger.min, &trigger.max, centre]);
+        let mut points = fixed.chain(self.moving.iter().flatten());
+        if let Some(point) = points.find(|point| !point.iter().all(|length| length.abs() <= MAX_M)) {
+            return Err(format!("`masks` holds {point:?}, expected metres, {MAX_M} at most"));
+        }
+        if let Some(Fixed { trigger: Workspace { min, max }, .. }) = &self.fixed
+            && (0..3).any(|axis| min[axis] >= max[axis])
+        {
+            return Err(format!(
+                "`masks.fixed.trigger` is {min:?} to {max:?}, expected `min` below `max` on each axis"
+            ));
+        }
+        match self.moving.as_ref().map(Vec::len) {
+            Some(count) if !(2..=MAX_REGIONS).contains(&count) => {
+                Err(format!("`masks.moving` has {count} points, expected 2 to {MAX_REGIONS}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Task {
+    /// What `condition` does to the observations of the start with this seed. Some conditions leave them alone.
+    pub fn occlusion(&self, condition: Condition, seed: u64) -> Result<Option<Occlusion>> {
+        let missing = |key| {
+            let path = self.file.path.display();
+            miette!("{path} has no `masks.{key}`, which `{condition}` needs; docs/evaluation.md shows how to add it")
+        };
+        Ok(match condition {
+            Condition::Clear | Condition::Physical => None,
+            Condition::FixedMask => {
+                let Fixed { trigger, centre } = self.masks.fixed.clone().ok_or_else(|| missing("fixed"))?;
+                Some(Occlusion::Fixed { trigger, centre })
+            }
+            Condition::MovingMask => {
+                Some(Occlusion::Moving(mask_route(self.masks.moving.as_ref().ok_or_else(|| missing("moving"))?, seed)))
+            }
+            Condition::Offset(pixels) => Some(Occlusion::Offset(offset_vector(pixels, seed))),
+        })
+    }
+}
+
+impl Rig {
+    /// For the views that `manifest` asks for.
+    pub fn occluder(&self, occlusion: Occlusion, manifest: &Manifest) -> Result<Occluder> {
+        let camera = |name: &String| Ok(self.cameras[self.camera_index(name)?].calibration.clone());
+        let cameras = manifest.cameras.iter().map(camera).collect::<Result<Vec<_>>>()?;
+        Ok(Occluder::new(occlusion, &self.model, &cameras, &manifest.image))
+    }
+}
