@@ -1,9 +1,11 @@
 """The LeRobot plugin against stock LeRobot, the paper's formula and the `rgbs` binary in RGBS_BIN."""
 
 import json
+import math
 import os
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import fields
 from pathlib import Path
 
@@ -18,7 +20,9 @@ from lerobot.policies.factory import make_pre_post_processors
 from safetensors.torch import load_file
 
 from lerobot_policy_rgbs import RgbsDiffusionConfig, RgbsDiffusionPolicy, draw_saliency
-from lerobot_policy_rgbs.muon import Muon
+from lerobot_policy_rgbs.cpu_layers import use_cpu_layers
+from lerobot_policy_rgbs.muon import Muon, orthogonalise
+from lerobot_policy_rgbs.train import KeptSamples
 
 ROOT = Path(__file__).resolve().parents[2]
 CAMERAS = ["left", "right"]
@@ -116,7 +120,7 @@ def test_the_backbone_starts_from_imagenet_and_a_checkpoint_loads_without_it(tmp
     assert not any(".backbone.6." in name for name in ours)
 
     policy.save_pretrained(tmp_path)
-    monkeypatch.delattr("lerobot_policy_rgbs.encoder.hf_hub_download")
+    monkeypatch.delattr("lerobot_policy_rgbs.backbone.hf_hub_download")
     torch.testing.assert_close(RgbsDiffusionPolicy.from_pretrained(tmp_path, strict=True).state_dict(), ours)
 
 
@@ -176,8 +180,47 @@ def test_muon_steps_as_pytorchs_does():
     assert (ours - theirs).norm() < 0.03 * theirs.norm()
 
 
+@pytest.mark.parametrize("rank", [3, 64])
+def test_a_wide_matrix_is_orthogonalised_as_by_the_plain_iteration_in_doubles(rank, monkeypatch):
+    matrix = torch.randn(64, rank) * torch.logspace(0, -4, rank) @ torch.randn(rank, 576)
+    ours = orthogonalise(matrix)
+    monkeypatch.setattr("lerobot_policy_rgbs.muon.WIDE", math.inf)
+    assert (ours - orthogonalise(matrix.double())).norm() < 0.005 * ours.norm()
+
+
+@pytest.mark.parametrize("stages", [1, 2])
+def test_the_cpu_layers_give_pytorchs_loss_and_gradients(stages):
+    # The first stage's maps are 8 by 12, which Winograd's method takes, and the second's are not.
+    plain = RgbsDiffusionPolicy(small_config(backbone_stages=stages, crop_shape=(32, 48)))
+    fast = deepcopy(plain)
+    use_cpu_layers(fast)
+    batch = observations(3, 2) | {"action": torch.rand(3, 8, 22), "action_is_pad": torch.rand(3, 8) > 0.7}
+    results = []
+    for policy in (plain, fast):
+        torch.manual_seed(1)
+        loss = policy(batch)[0]
+        results.append([loss, *torch.autograd.grad(loss, list(policy.parameters()))])
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
+    assert not torch.equal(results[0][1], results[1][1])
+
+
+def test_kept_samples_are_decoded_once_within_a_limit_and_lose_nothing(monkeypatch):
+    levels, decoded = torch.arange(256) / 255, []
+    monkeypatch.setattr("lerobot_policy_rgbs.train.MAX_KEPT_BYTES", 2 * 256)
+
+    def decode(indices):
+        decoded.extend(indices)
+        return [{"image": levels.roll(index), "task": "push"} for index in indices]
+
+    samples = KeptSamples(decode, ["image"])
+    for indices in ([4, 5, 6], [6, 5, 7, 4]):
+        for index, sample in zip(indices, samples(indices), strict=True):
+            assert torch.equal(sample["image"] / 255, levels.roll(index))
+    assert decoded == [4, 5, 6, 6, 7]
+
+
 @pytest.mark.parametrize(
-    "changes", [{"fusion": "late"}, {"backbone_stages": 5}, {"noise_draws": 0}, {"optimizer_name": "sgd"}]
+    "changes", [{"fusion": "early"}, {"backbone_stages": 5}, {"noise_draws": 0}, {"optimizer_name": "sgd"}]
 )
 def test_a_bad_setting_is_named(changes):
     ((key, value),) = changes.items()

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from torch import Tensor
 # The quintic Newton-Schulz iteration with the coefficients and count that `torch.optim.Muon` uses.
 QUINTIC = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 5
+# From this many columns a row, iterating on the Gram matrix takes fewer operations.
+WIDE = 1.5
 # The usual root mean square of an Adam update. Matching it lets one learning rate serve both.
 ADAM_UPDATE_RMS = 0.2
 
@@ -23,10 +26,20 @@ def orthogonalise(matrix: Tensor) -> Tensor:
         return orthogonalise(matrix.T).T
     a, b, c = QUINTIC
     x: Tensor = matrix / matrix.norm().clamp_min(1e-12)
+    # A GPU may multiply in TF32, which is too coarse for the Gram matrix's small eigenvalues.
+    if x.shape[1] < WIDE * x.shape[0] or not x.is_cpu:
+        for _ in range(ITERATIONS):
+            gram = x @ x.T
+            x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        return x
+    # Each step multiplies by a polynomial of the Gram matrix, so the steps can be multiplied up at that smaller size.
+    gram, factors = x @ x.T, list[Tensor]()
     for _ in range(ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
+        factors.append(torch.addmm(gram, gram, gram, beta=b, alpha=c))
+        factors[-1].diagonal().add_(a)
+    return reduce(torch.mm, reversed(factors)) @ x
 
 
 class Muon(torch.optim.AdamW):

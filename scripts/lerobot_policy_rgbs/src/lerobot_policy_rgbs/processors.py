@@ -5,11 +5,11 @@ from typing import Any
 from lerobot.processor import NormalizerProcessorStep, PolicyProcessorPipeline, make_default_pre_post_processors
 from torch import Tensor
 
-from .configuration_rgbs_diffusion import BLOBS, TOUCH, RgbsDiffusionConfig
+from .settings import BLOBS, TOUCH, RgbsSettings
 
 
-def make_rgbs_diffusion_pre_post_processors(
-    config: RgbsDiffusionConfig, dataset_stats: dict[str, dict[str, Tensor]] | None = None
+def make_processors(
+    config: RgbsSettings, dataset_stats: dict[str, dict[str, Tensor]] | None = None
 ) -> tuple[PolicyProcessorPipeline[Any, Any], PolicyProcessorPipeline[Any, Any]]:
     before, after = make_default_pre_post_processors(config, dataset_stats)
     (normalizer,) = (step for step in before.steps if isinstance(step, NormalizerProcessorStep))
