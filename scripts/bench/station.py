@@ -18,6 +18,11 @@ TICK_S = 0.004
 CUBE_ON_TABLE_M = 0.0275
 # Only something that hangs takes this long, however busy the machine is.
 PATIENCE_S = 60.0
+# Without real-time priority an emulated rig has wider deadlines, which a busy or virtual machine can keep.
+UNPRIVILEGED = ["prlimit", "--rtprio=0:0"]
+if os.geteuid() == 0:
+    # Root without its capabilities has an ordinary user's rights, and can still read the binary and the rig.
+    UNPRIVILEGED += ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 class Refused(Exception):
@@ -72,10 +77,10 @@ class Server:
 
 
 class Sim(Server):
-    def __init__(self, folder: Path, seed: int = 0) -> None:
+    def __init__(self, folder: Path, seed: int = 0, options: Sequence[str] = ()) -> None:
         self.folder = folder
         self.task_file = folder / "tasks" / f"{TASK}.toml"
-        command = [os.environ["RGBS_BIN"], "sim", "--dir", str(folder), "--seed", str(seed)]
+        command = [os.environ["RGBS_BIN"], "sim", "--dir", str(folder), "--seed", str(seed), *options]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
         assert self.process.stdout
         self.ready = json.loads(self.process.stdout.readline())

@@ -1,6 +1,5 @@
 """Fixtures that run the real binary, whose path is in RGBS_BIN."""
 
-import os
 import shutil
 import sys
 from contextlib import ExitStack, closing
@@ -10,13 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
-from station import Daemon, station
-
-# Without real-time priority an emulated rig has wider deadlines, which a busy or virtual machine can keep.
-UNPRIVILEGED = ["prlimit", "--rtprio=0:0"]
-if os.geteuid() == 0:
-    # Root without its capabilities has an ordinary user's rights, and can still read the binary and the rig.
-    UNPRIVILEGED += ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+from station import UNPRIVILEGED, Daemon, station
 
 
 @pytest.fixture(scope="module")
