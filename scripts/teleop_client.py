@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Self
 
 from websockets.exceptions import ConnectionClosed
@@ -46,7 +46,8 @@ class Device:
         self.error: str | None = None
 
         page = Origin(socket_url.replace("ws", "http", 1).removesuffix("/input"))
-        self._socket = connect(socket_url, origin=page, ssl=tls, proxy=None)
+        self._exits = ExitStack()
+        self._socket = self._exits.enter_context(connect(socket_url, origin=page, ssl=tls, proxy=None))
         self._socket.send(json.dumps({"token": token}))
         self._threads = [threading.Thread(target=work, daemon=True) for work in (self._send, self._receive)]
 
@@ -59,7 +60,7 @@ class Device:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._socket.close()
+        self._exits.close()
         for thread in self._threads:
             thread.join()
 

@@ -13,11 +13,14 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import zmq
+from PIL import Image
+from playwright.sync_api import expect
 from station import PATIENCE_S, Refused, come_to_rest, furthest, is_lifted, lift, wait_for
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
@@ -30,6 +33,9 @@ IWER = SCRIPTS / "node_modules/iwer/build/iwer.min.js"
 # The index, middle and ring fingertips and the thumb's, from the wrist.
 OPEN_HAND = [[0.172, 0.022, -0.019], [0.183, 0.0, -0.02], [0.173, -0.019, -0.019], [0.09, 0.085, -0.04]]
 PINCH = [[0.118, 0.022, -0.068], *OPEN_HAND[1:3], [0.106, 0.028, -0.072]]
+TRIPOD = [[0.118, 0.02, -0.068], [0.118, 0.002, -0.07], OPEN_HAND[2], [0.107, 0.011, -0.072]]
+# Puts the cube between the fingertips of that grasp.
+PALM_FROM_CUBE = [-0.005, 0.019, 0.115]
 INDEX = slice(7, 10)
 
 
@@ -99,6 +105,16 @@ def tip_gap(sim):
         return point
 
     return math.dist(place("index_tip_head"), place("thumb_tip_head"))
+
+
+def closing(part):
+    """From a hand whose thumb is opposed to its open fingers, at 0, to a three-finger pinch."""
+    return (np.array([*OPEN_HAND[:3], [0.06, 0.011, -0.08]]) * (1 - part) + np.array(TRIPOD) * part).tolist()
+
+
+def pixels(data_url):
+    with urlopen(data_url) as picture:
+        return np.asarray(Image.open(picture).convert("RGBA"))
 
 
 def await_joints(sim, holds, what):
@@ -221,6 +237,14 @@ def test_the_operator_takes_the_cube_from_the_policy_and_hands_it_back(sim, read
         assert furthest(operator.state["commanded"][6:14], grip) < 0.01
         assert "close index" in operator.state["hint"]
 
+        # Closing on it matches the grip, and then squeezes.
+        for part in np.linspace(0, 1, 40):
+            operator.fingertips = closing(part)
+            operator.flush()
+        assert "index" not in operator.state["hint"] and furthest(operator.state["commanded"][6:14], grip) > 0.02
+        assert daemon.wait_ticks(400)["pilot"] == "operator"
+        assert sim.truth()["cube"][2] > height + 0.02
+
         # Letting go of the clutch gives nothing back.
         operator.clutch = False
         await_pilot(daemon, "waiting")
@@ -232,6 +256,31 @@ def test_the_operator_takes_the_cube_from_the_policy_and_hands_it_back(sim, read
         operator.close_clutch()
         assert daemon.run("teleop", "--hand-back").returncode == 0
         await_pilot(daemon, "policy")
+
+
+def test_scripted_fingertips_pick_the_cube_up_and_put_it_down(sim, ready):
+    daemon = ready()
+    with teleop(daemon) as (_, invitation), device(invitation) as operator:
+
+        def grasp(parts):
+            for part in parts:
+                operator.fingertips = closing(part)
+                operator.flush()
+
+        operator.close_clutch()
+        grasp([*np.linspace(0, 1, 15), *np.linspace(1, 0.1, 15)])
+        shift = np.array(sim.truth()["cube"][:3]) + PALM_FROM_CUBE - operator.state["palm"]["position"]
+        operator.move_by([*shift[:2], 0])
+        come_to_rest(sim)
+        operator.move_by([0, 0, shift[2]], speed=0.08)
+        come_to_rest(sim)
+        grasp(np.linspace(0.1, 0.9, 30))
+        operator.move_by([0, 0, 0.06])
+        assert is_lifted(come_to_rest(sim)) and daemon.status()["holding"]
+        operator.move_by([0, 0, -0.055])
+        grasp(np.linspace(0.9, 0.1, 15))
+        operator.move_by([0, 0, 0.06])
+        assert not is_lifted(come_to_rest(sim)) and daemon.status()["pilot"] == "operator"
 
 
 def test_an_address_beyond_loopback_gets_tls(ready):
@@ -299,6 +348,9 @@ class Headset:
         setup = """
             globalThis.device = new IWER.XRDevice(IWER.metaQuest3);
             device.installRuntime({ forceInstall: true });
+            // iwer marks every pose as a guess. A headset does so only when it has lost track.
+            globalThis.isGuessing = false;
+            Object.defineProperty(XRPose.prototype, "emulatedPosition", { get: () => isGuessing });
             globalThis.frames_ = async (count, each) => {
                 for (let at = 1; at <= count; at++) {
                     await new Promise((resolve) => device.activeSession.requestAnimationFrame(resolve));
@@ -324,7 +376,7 @@ class Headset:
         self.page.get_by_role("button", name="Start").click()
 
     def shows(self, text):
-        wait_for(lambda: text in self.page.text_content("#state"), f"{text!r} on the page", period=0.05)
+        expect(self.page.get_by_role("status")).to_contain_text(text, timeout=PATIENCE_S * 1000)
 
     def await_palm(self, goal):
         self.page.wait_for_function(
@@ -368,13 +420,14 @@ def test_the_page_steers_with_hands_alone(sim, ready, headset):
     headset.run(pinch.format("part"))
     wait_for(lambda: tip_gap(sim) < 0.03, "the fingertips to meet", period=0.05)
     assert sum(sim.truth()["joints"][INDEX]) > sum(opened[INDEX]) + 0.4
-    if picture := os.environ.get("RGBS_PICTURE"):
-        headset.page.screenshot(path=picture)
+    panel = headset.run("await frames_(1); return device.appCanvas.toDataURL()")
+    assert np.isclose(pixels(panel), [6, 214, 160, 255], atol=40).all(axis=-1).any(), "no green heading is drawn"
 
     for mishap, hint in [
         ("device.recenter()", "recentred"),
         ("device.hands.right.position.z -= 3", "jumped"),
         ("device.hands.left.connected = false; await frames_(3); device.hands.left.connected = true", "Tracking"),
+        ("isGuessing = true; await frames_(3); isGuessing = false", "Tracking"),
         ("socket.close()", "Release the clutch"),
     ]:
         headset.run(mishap)

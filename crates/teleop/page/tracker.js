@@ -142,7 +142,8 @@ function fingers(frame, hand) {
     points.push(zUp(pose.transform.position));
   }
   const chain = points.splice(TIPS.length);
-  return { tips: points, length: chain.slice(1).reduce((sum, point, before) => sum + distance(point, chain[before]), 0) };
+  const length = chain.slice(1).reduce((sum, point, before) => sum + distance(point, chain[before]), 0);
+  return { tips: points, length };
 }
 
 /** @param {Fingers} fingers */

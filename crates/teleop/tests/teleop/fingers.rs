@@ -23,12 +23,12 @@ pub fn gap(hand: &HandJoints, a: usize, b: usize) -> f64 {
 
 #[test]
 fn a_pinch_closes_the_gap_smoothly_for_each_finger() {
-    for finger in 0..3 {
+    for (finger, name) in FINGERS[..3].iter().enumerate() {
         let mut retargeter = Retargeter::new(&Hand::new(&MODEL));
         let path: Vec<_> =
             (0..=100).map(|at| retargeter.solve(&pinching(finger, at as f64 / 100.0), LENGTH_M)).collect();
         let gaps: Vec<_> = path.iter().map(|hand| gap(hand, finger, 3)).collect();
-        println!("{}: from {:.1} mm to {:.2} mm", FINGERS[finger], gaps[0] * 1e3, gaps[100] * 1e3);
+        println!("{name}: from {:.1} mm to {:.2} mm", gaps[0] * 1e3, gaps[100] * 1e3);
         assert!(gaps[0] > 0.12 && gaps[100] < 0.003, "{gaps:?}");
         assert!(gaps.windows(2).all(|pair| pair[1] < pair[0] + 0.0005), "{gaps:?}");
         assert!(path.windows(2).all(|pair| furthest(&pair[0], &pair[1]) < 0.1), "{path:.2?}");

@@ -5,6 +5,8 @@ use miette::Result;
 use super::{Invitation, TeleopReport};
 use crate::daemon::protocol::{Request, call};
 
+const CERTIFICATE: &str = "The browser will warn about the certificate, which the daemon has just made.";
+
 /// Teleoperation is armed until this is dropped, this process dies, or the robot is stopped or faults.
 pub struct Arming {
     pub invitation: Invitation,
@@ -24,7 +26,10 @@ impl Arming {
         let Invitation { url, socket_url, token } = &self.invitation;
         let route = match url.strip_prefix("http://").and_then(|rest| rest.trim_end_matches('/').rsplit_once(':')) {
             Some((_, port)) => format!("With the headset on USB, run `adb reverse tcp:{port} tcp:{port}`."),
-            None => "The headset's browser warns once about the certificate, which is the daemon's own.".into(),
+            None if url.starts_with("https://127.0.0.1:") => {
+                format!("{CERTIFICATE} In the headset, put this machine's address for 127.0.0.1.")
+            }
+            None => CERTIFICATE.into(),
         };
         format!(
             "Armed: the robot follows whoever holds the clutch.\n{route}\n  page    {url}\n  token   {token}\n  \
