@@ -1,13 +1,17 @@
 """The live page in headless Chromium, served by the daemon on the simulated rig and by the demo."""
 
+import io
+import json
 import os
 import re
 import signal
 import socket
 import subprocess
+import zlib
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 from station import PATIENCE_S, TASK, begin_episode, edit, wait_for
 
@@ -166,3 +170,83 @@ def test_the_demo_s_page_lives_through_its_episodes(browser, clock):
         expect(page.locator("#marks")).not_to_contain_text(re.compile(first + r"\b"))
         expect(page.locator(".camera .source").first).to_contain_text("observation")
         assert sockets == []
+
+
+class Clicker:
+    """A scripted operator at the page, who knows from the simulator where each fingertip truly is."""
+
+    def __init__(self, page, sim):
+        self.page, self.sim = page, sim
+
+    def question(self):
+        """Once the page shows it."""
+        asked = wait_for(lambda: self.page.request.get(self.page.url + "question").json(), "a question", period=0.1)
+        expect(self.page.locator("#interview")).to_have_attribute("data-question", str(asked["id"]))
+        expect(self.page.locator("#prompt")).to_have_text(asked["prompt"])
+        expect(self.page.locator("#which .asked")).to_have_attribute("data-finger", asked["finger"])
+        expect(self.page.locator(".nodes").first).to_have_attribute("d", "")
+        assert self.page.locator("#live").is_hidden() and fits(self.page)
+        return asked
+
+    def answer(self, act):
+        with self.page.expect_response("**/answer") as reply:
+            act()
+        assert reply.value.status == 204
+        return json.loads(reply.value.request.post_data)
+
+    def press(self, name):
+        return self.answer(self.page.get_by_role("button", name=name).click)
+
+    def point_out(self, count, point):
+        """Answers that many questions, and says how many of them had their fingertip in the frame."""
+        pointed = 0
+        for _ in range(count):
+            asked = self.question()
+            png = self.page.request.get(f"{self.page.url}question/{asked['id']}/frame.png").body()
+            frame = Image.open(io.BytesIO(png))
+            sight = self.sim.call("sight", camera=asked["camera"], checksum=zlib.crc32(frame.tobytes()))
+            pixel = sight["fingertips"][["index", "middle", "ring", "thumb"].index(asked["finger"])]
+            if pixel is None:
+                self.press("Cannot see it")
+                continue
+            box = self.page.locator("#frame").bounding_box()
+            zoom = box["width"] / frame.width
+            sent = point(box["x"] + (pixel[0] + 0.5) * zoom, box["y"] + (pixel[1] + 0.5) * zoom, zoom)
+            assert sent["click"] == pytest.approx(pixel, abs=0.5 / zoom)
+            pointed += 1
+        return pointed
+
+    def double_click(self, x, y, zoom):
+        self.page.mouse.move(x, y)
+        expect(self.page.locator("#loupe")).to_be_visible()
+        return self.answer(lambda: self.page.mouse.dblclick(x, y))
+
+    def tap_beside_and_nudge(self, x, y, zoom):
+        self.page.touchscreen.tap(x + zoom, y)
+        expect(self.page.locator("#loupe")).to_be_visible()
+        self.page.locator("#frame").press("ArrowLeft")
+        return self.press("Confirm mark")
+
+
+def test_clicks_at_either_width_arrive_in_the_camera_s_own_pixels(browser, sim, daemon):
+    daemon.enable()
+    words = ["calibrate", "verify", "--yes", "--json", "--camera", "left", "--poses", "3", "--seed", "1"]
+    with ExitStack() as stack:
+        verify = subprocess.Popen([os.environ["RGBS_BIN"], *words], env=daemon.env, stdout=subprocess.PIPE)
+        stack.enter_context(verify)
+        stack.callback(verify.kill)
+        url = daemon.status()["view"]
+        with visit(browser, url) as page:
+            clicker = Clicker(page, sim)
+            assert clicker.question()["done"] == 0 and page.get_by_role("button", name="Undo").is_disabled()
+            assert clicker.answer(lambda: page.locator("#frame").click(position={"x": 9, "y": 9}))["click"][0] < 4
+            assert clicker.question()["done"] == 1 and clicker.press("Undo") == "undo"
+            assert clicker.question()["done"] == 0 and clicker.press("Cannot see it") == "hidden"
+            clicks = clicker.point_out(4, clicker.double_click)
+        with visit(browser, url, PHONE) as page:
+            clicker = Clicker(page, sim)
+            taps = clicker.point_out(4, clicker.tap_beside_and_nudge)
+            check = json.loads(verify.communicate(timeout=PATIENCE_S)[0])["cameras"]["left"]
+            expect(page.locator(".nodes").first).to_have_attribute("d", re.compile("M"))
+    assert clicks > 0 and taps > 0 and check["clicks"] == clicks + taps
+    assert verify.returncode == 0 and check["error_px"] < 1
