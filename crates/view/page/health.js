@@ -11,6 +11,17 @@ const [FASTEST_MS, SLOWEST_MS] = [0.001, 1000];
 /** @param {string} text */
 const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/**
+ * The daemon puts commands and keys between backticks. Every second piece is styled as one.
+ * @param {Element} element
+ * @param {string} text
+ */
+function writeProse(element, text) {
+  const pieces = text.split("`");
+  element.classList.add("prose");
+  fit(element, pieces.length, () => html("span", "")).forEach((piece, i) => write(piece, pieces[i]));
+}
+
 /** @param {Report["state"] | "stale" | "disconnected"} state */
 export function showState(state) {
   document.body.dataset.state = state;
@@ -34,13 +45,11 @@ function showCause({ cause, state }) {
   notice.hidden = !cause;
   if (!cause) return;
   const isFaulted = state === "faulted";
-  notice.dataset.state = state;
+  notice.dataset.state = isFaulted || state === "paused" ? state : "past";
   write(part("#fault-kind"), isFaulted ? "Fault" : state === "paused" ? "Paused" : "Last pause or fault");
   write(part("#fault-when"), `${span(cause.seconds_ago)} ago`);
-  write(part("#fault-what"), `${capital(cause.what)}${cause.evidence ? `: ${cause.evidence}` : ""}.`);
-  // Remedies mark commands and keys with backticks.
-  const words = `${cause.remedy}${isFaulted ? " Then run `rgbs clear`." : ""}`.split("`");
-  fit(part("#fault-remedy"), words.length, () => html("span", "")).forEach((piece, i) => write(piece, words[i]));
+  writeProse(part("#fault-what"), `${capital(cause.what)}${cause.evidence ? `: ${cause.evidence}` : ""}.`);
+  writeProse(part("#fault-remedy"), `${cause.remedy}${isFaulted ? " Then run `rgbs clear`." : ""}`);
 }
 
 /** @param {Report} report */
@@ -48,7 +57,7 @@ function showWarnings({ devices, warnings, cause }) {
   const faults = devices.filter(({ fault }) => fault && fault !== cause?.evidence);
   const all = [...faults.map(({ name, fault }) => `${name}: ${fault}`), ...warnings];
   part("#warnings").hidden = all.length === 0;
-  fit(part("#warnings"), all.length, () => html("li", "")).forEach((item, i) => write(item, capital(all[i])));
+  fit(part("#warnings"), all.length, () => html("li", "")).forEach((item, i) => writeProse(item, capital(all[i])));
 }
 
 /**

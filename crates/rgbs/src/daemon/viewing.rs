@@ -48,11 +48,12 @@ impl Service {
                 view.wait_for_viewer();
             }
             if feed.step(|| self.operator().listen()) {
-                let StatusReport { state, task, cause, mut warnings, devices, stages, .. } = self.report();
+                let StatusReport { state, task, cause, mut warnings, devices, stages, blind, .. } = self.report();
                 // As a run does when it starts, so that the overlay is what the policy would get.
                 warnings.extend(self.senses.refine(&mut rig).err().map(|error| error.to_string()));
-                let setup = setup(&rig, lock(&self.books).manifest.as_ref());
-                let report = Report { state, task, marks: Vec::new(), cause, warnings, devices, stages };
+                let setup = setup(&rig, self.shown_manifest().as_ref());
+                let marks = Vec::from_iter(blind.then(|| "blinded trials".into()));
+                let report = Report { state, task, marks, cause, warnings, devices, stages };
                 feed.show(&self.status(), report, setup);
             }
             std::thread::sleep(POLL);
