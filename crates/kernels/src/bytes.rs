@@ -55,14 +55,16 @@ impl Tile for Run<'_> {
     #[inline(always)]
     fn tile<V: Vector, const ROWS: usize>(&mut self, rows: &[Row; ROWS], sums: &mut [f32]) {
         let width = V::LANES * PANEL_VECTORS;
-        let mut inputs = [std::ptr::null(); ROWS];
-        for (input, row) in inputs.iter_mut().zip(rows) {
-            *input = self.input[row.input..][..self.blocks * INPUT_WORDS].as_ptr();
-            assert!(row.sums < sums.len().saturating_sub(width - 1));
+        let (mut inputs, mut outputs) = ([std::ptr::null(); ROWS], [std::ptr::null_mut(); ROWS]);
+        let (first_sum, sums_end) = (sums.as_mut_ptr(), sums.len().saturating_sub(width - 1));
+        let inputs_end = self.input.len().saturating_sub(self.blocks * INPUT_WORDS - 1);
+        for ((input, output), row) in inputs.iter_mut().zip(&mut outputs).zip(rows) {
+            assert!(row.input < inputs_end && row.sums < sums_end);
+            (*input, *output) = (self.input.as_ptr().wrapping_add(row.input), first_sum.wrapping_add(row.sums));
         }
         let (mut weights, stream, mut ahead) = (self.weights.values.as_ptr(), self.weights.stream, self.ahead);
-        for (block, scales) in self.scales.chunks_exact(V::LANES).enumerate() {
-            let at = block * INPUT_WORDS;
+        let mut at = 0;
+        for scales in self.scales.chunks_exact(V::LANES) {
             prefetch(scales.as_ptr().wrapping_add(RUN_BLOCKS * V::LANES).cast());
             // SAFETY: the inputs and sums were checked above, and `run` sliced the weights to hold a row in every
             // stream for every round of every block.
@@ -71,26 +73,26 @@ impl Tile for Run<'_> {
                 for (totals, input) in totals.iter_mut().zip(&inputs) {
                     *totals = [V::splat(*input.add(at + BLOCK_WORDS)); PANEL_VECTORS];
                 }
-                for round in 0..ROUNDS {
+                for _ in 0..ROUNDS {
                     for turn in 0..STREAMS {
                         ahead.fetch(turn * stream, width);
                         let row = [V::read(weights.add(turn * stream)), V::read(weights.add(turn * stream + V::LANES))];
                         for (totals, input) in totals.iter_mut().zip(&inputs) {
-                            let bytes = V::splat(*input.add(at + round * STREAMS + turn));
-                            *totals = V::dot_byte_row(*totals, row, bytes);
+                            *totals = V::dot_byte_row(*totals, row, V::splat(*input.add(at + turn)));
                         }
                     }
-                    weights = weights.wrapping_add(width);
+                    (at, weights) = (at + STREAMS, weights.wrapping_add(width));
                     ahead.advance();
                 }
                 let scales = V::load(scales, 0).halves();
-                for ((totals, input), row) in totals.iter().zip(&inputs).zip(rows) {
-                    let scale = V::splat(*input.add(at + BLOCK_WORDS + 1));
+                for ((totals, input), output) in totals.iter().zip(&inputs).zip(outputs) {
+                    let scale = V::splat(*input.add(at + 1));
                     for vector in 0..PANEL_VECTORS {
-                        let sum = sums.as_mut_ptr().add(row.sums + vector * V::LANES);
+                        let sum = output.add(vector * V::LANES);
                         totals[vector].byte_totals().mul(scales[vector]).mul_add(scale, V::read(sum)).write(sum);
                     }
                 }
+                at += INPUT_WORDS - BLOCK_WORDS;
             }
         }
         self.ahead = ahead;

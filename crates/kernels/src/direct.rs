@@ -158,16 +158,21 @@ impl Taps {
         self.rows.clear();
         self.rows.reserve(block.len() * window.taps());
         self.spans.clear();
-        for tap in 0..window.taps() {
-            let (tap_y, tap_x, start) = (tap / window.kernel[1], tap % window.kernel[1], self.rows.len());
-            for line in block.start / output[1]..block.end.div_ceil(output[1]) {
+        let lines = block.start / output[1]..block.end.div_ceil(output[1]);
+        let [per_output, per_input] = window.steps(1);
+        for (tap_y, tap_x) in (0..window.kernel[0]).flat_map(|y| (0..window.kernel[1]).map(move |x| (y, x))) {
+            let start = self.rows.len();
+            for line in lines.clone() {
                 let Some(y) = window.source(0, line % output[0], tap_y, input.size[0]) else { continue };
                 let (from, to) = ((line / output[0] * input.size[0] + y) * input.size[1], line * output[1]);
-                for pixel in block.start.max(to)..block.end.min(to + output[1]) {
-                    if let Some(x) = window.source(1, pixel - to, tap_x, input.size[1]) {
-                        self.rows.push(Row { input: (from + x) * input.channels, sums: (pixel - block.start) * width });
-                    }
-                }
+                let end = block.end.min(to + output[1]);
+                let reached = |pixel| Some((pixel, window.source(1, pixel - to, tap_x, input.size[1])?));
+                let Some((pixel, x)) = (block.start.max(to)..end).find_map(reached) else { continue };
+                let count = (end - pixel).div_ceil(per_output).min((input.size[1] - x).div_ceil(per_input));
+                self.rows.extend((0..count).map(|index| Row {
+                    input: (from + x + index * per_input) * input.channels,
+                    sums: (pixel - block.start + index * per_output) * width,
+                }));
             }
             self.spans.push(start..self.rows.len());
         }
@@ -185,12 +190,13 @@ struct Store<'a> {
 impl Kernel for Store<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
+        let writer = self.sink.writer();
         for (pixel, sums) in (self.first..).zip(self.sums.chunks_exact(V::LANES * PANEL_VECTORS)) {
             for lane in [0, V::LANES] {
                 // SAFETY: one task has this block of pixels and this panel.
                 #[allow(unsafe_code)]
                 unsafe {
-                    self.sink.store(pixel, self.channel + lane, V::load(sums, lane))
+                    writer.store(pixel, self.channel + lane, V::load(sums, lane))
                 };
             }
         }

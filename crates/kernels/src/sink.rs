@@ -29,12 +29,35 @@ impl<'a> Sink<'a> {
         Self { epilogue, start: AtomicPtr::new(values.as_mut_ptr()), values, length }
     }
 
+    #[inline(always)]
+    pub fn writer(&self) -> Writer<'_> {
+        Writer { epilogue: self.epilogue, start: self.start.load(Relaxed), length: self.length }
+    }
+
+    /// # Safety
+    /// Every channel of every pixel must have been stored.
+    pub unsafe fn into_values(mut self) -> Vec<f32> {
+        // SAFETY: the caller's promise.
+        unsafe { self.values.set_len(self.length) };
+        self.values
+    }
+}
+
+/// One thread's copy, which stays in registers.
+#[derive(Clone, Copy)]
+pub struct Writer<'a> {
+    epilogue: Epilogue<'a>,
+    start: *mut f32,
+    length: usize,
+}
+
+impl Writer<'_> {
     /// Lanes past the last channel are dropped.
     ///
     /// # Safety
     /// No other thread may store the same channels of this pixel.
     #[inline(always)]
-    pub unsafe fn store<V: Vector>(&self, pixel: usize, channel: usize, sums: V) {
+    pub unsafe fn store<V: Vector>(self, pixel: usize, channel: usize, sums: V) {
         let Epilogue { bias, residual, floor } = self.epilogue;
         let at = pixel * bias.len() + channel;
         if channel + V::LANES > bias.len() {
@@ -49,24 +72,17 @@ impl<'a> Sink<'a> {
         }
         assert!(at + V::LANES <= self.length);
         // SAFETY: inside the allocation, and this thread's alone.
-        unsafe { value.at_least(V::splat(floor)).write(self.start.load(Relaxed).add(at)) }
+        unsafe { value.at_least(V::splat(floor)).write(self.start.add(at)) }
     }
 
+    #[cold]
     #[inline(never)]
-    unsafe fn store_last(&self, at: usize, channel: usize, sums: &[f32]) {
+    unsafe fn store_last(self, at: usize, channel: usize, sums: &[f32]) {
         let Epilogue { bias, residual, floor } = self.epilogue;
         for (at, (bias, sum)) in (at..self.length).zip(bias.iter().skip(channel).zip(sums)) {
             let value = sum + bias + residual.map_or(0.0, |residual| residual[at]);
             // SAFETY: inside the allocation, and this thread's alone.
-            unsafe { self.start.load(Relaxed).add(at).write(if value < floor { floor } else { value }) }
+            unsafe { self.start.add(at).write(if value < floor { floor } else { value }) }
         }
-    }
-
-    /// # Safety
-    /// Every channel of every pixel must have been stored.
-    pub unsafe fn into_values(mut self) -> Vec<f32> {
-        // SAFETY: the caller's promise.
-        unsafe { self.values.set_len(self.length) };
-        self.values
     }
 }

@@ -53,6 +53,11 @@ impl Window {
         along(0) * along(1)
     }
 
+    /// How far apart the outputs that a tap reaches are, and their inputs.
+    pub(crate) fn steps(&self, axis: usize) -> [usize; 2] {
+        if self.transposed { [self.stride[axis], 1] } else { [1, self.stride[axis]] }
+    }
+
     /// The input position under a tap, unless that is padding.
     #[inline]
     pub(crate) fn source(&self, axis: usize, output: usize, tap: usize, size: usize) -> Option<usize> {

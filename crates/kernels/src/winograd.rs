@@ -211,7 +211,7 @@ impl Kernel for Outputs<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         let Self { sink, size, tiles, sums, plane, width, panel } = self;
-        let mut rows = [[V::splat(0.0); TILE]; PATCH];
+        let (writer, mut rows) = (sink.writer(), [[V::splat(0.0); TILE]; PATCH]);
         for (index, tile) in tiles.enumerate() {
             let [image, top, left] = corner(tile, size);
             for lane in (0..width).step_by(V::LANES) {
@@ -229,7 +229,7 @@ impl Kernel for Outputs<'_> {
                             // SAFETY: tiles do not overlap, and one task has this tile and this panel.
                             #[allow(unsafe_code)]
                             unsafe {
-                                sink.store(pixel, panel * width + lane, *value)
+                                writer.store(pixel, panel * width + lane, *value)
                             };
                         }
                     }
