@@ -107,3 +107,25 @@ fn a_refusal_says_what_to_state_and_leaves_the_file_alone() {
     let stated = import(&folder, "pose.txt", "--dry-run --unit mm --direction camera-from-mount --axes optical");
     assert_eq!(stated.unwrap()["camera_from_mount"][1][3], -0.4);
 }
+
+#[test]
+fn delays_are_matched_to_devices_by_name_and_a_wrong_one_is_pointed_at() {
+    let folder = folder();
+    let (path, shipped) = (folder.path().join("rig.toml"), text(&folder, "rig.toml"));
+    let load = |table: &str| {
+        fs::write(&path, format!("\u{feff}{shipped}\n[delays]\n{table}\n").replace('\n', "\r\n")).unwrap();
+        let rig = rgbs::config::Rig::load(rgbs::config::from_disk, &path);
+        rig.map(|rig| rig.robot(1).delays).map_err(|error| rgbs::socket::describe(&error))
+    };
+    let delays = load("arm = 0\ncameras = { right = 8e-2 }\nboards.'dev/ring' = -0.002").unwrap();
+    assert_eq!((delays.arm, delays.cameras, delays.boards), (0.0, vec![0.0, 0.08], vec![0.0, 0.0, -0.002, 0.0, 0.0]));
+    for (table, expected) in [
+        ("arm = 40", "a delay is 40, expected -0.05 to 0.25 seconds (line"),
+        ("cameras.left = nan", "a delay is NaN"),
+        ("cameras.top = 0.1", "expected one of [\"left\", \"right\"]"),
+        ("hand = 0.01", "unknown field `hand`"),
+    ] {
+        let refusal = load(table).unwrap_err();
+        assert!(refusal.contains(expected), "{refusal}");
+    }
+}

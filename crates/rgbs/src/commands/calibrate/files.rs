@@ -76,7 +76,11 @@ impl Written {
 
 /// The table under `key`, which is added if it is missing.
 pub fn table<'a>(parent: &'a mut Item, key: &str) -> Option<&'a mut Item> {
-    Some(parent.as_table_like_mut()?.entry(key).or_insert(toml_edit::table()))
+    let parent = parent.as_table_like_mut()?;
+    if !parent.contains_key(key) {
+        parent.insert(key, toml_edit::table());
+    }
+    parent.get_mut(key)
 }
 
 /// Item by item where it can, since each may have a comment.

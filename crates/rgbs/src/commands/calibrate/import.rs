@@ -74,6 +74,7 @@ pub fn run(args: &ImportArgs, json: bool) -> Result<()> {
         let (previous, example) = save(&path, camera, args.serial.as_deref(), &imported)
             .wrap_err_with(|| format!("{} into {}", failed(), path.display()))?;
         text += &format!("updated `{camera}` in {}; the previous file is {}\n", path.display(), previous.display());
+        text += "a daemon that is running uses it once it is restarted\n";
         if example.pose() {
             text += "its pose is still an example: import one, or run `rgbs calibrate camera`\n";
         }

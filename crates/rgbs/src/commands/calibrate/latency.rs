@@ -12,6 +12,7 @@ use rgbs::simulator::Act;
 use rgbs_calibrate::delay::delay;
 use rgbs_camera::edit::set;
 use rgbs_core::{ARM, HAND, Joints, Stamped, Time, lerp};
+use rgbs_safety::{Envelope, Guard};
 use serde_json::{Map, Value, json};
 
 use super::files::{self, Written};
@@ -132,13 +133,15 @@ fn time_cameras_and_arm(session: &Session, rig: &Rig, start: &Joints) -> Result<
     let arms: Vec<f64> = by_hand.iter().zip(&by_arm).filter_map(|(hand, arm)| Some((*hand)? - (*arm)?)).collect();
     let arm = (!arms.is_empty()).then(|| arms.iter().sum::<f64>() / arms.len() as f64);
     let in_force = rig.delays.clone().unwrap_or_default();
+    // The daemon's goals are this far ahead of what it sends.
+    let smoothing = Guard::new(rig.limits, Envelope::new(&rig.model, &rig.nodes.0).into()).lag();
     let camera = |at: usize| {
         let left = by_arm[at].zip(arm).map(|(camera, arm)| camera + arm).or(by_hand[at])?;
         Some(left + in_force.cameras.get(at).unwrap_or(&0.0))
     };
     Ok(Measured {
         arm: arm.map(|left| left + in_force.arm),
-        following: following.map(|left| left + in_force.arm),
+        following: following.map(|left| left + in_force.arm - smoothing.as_secs_f64()),
         cameras: (0..rig.cameras.len()).map(camera).collect(),
         boards: Vec::new(),
     })
@@ -163,7 +166,9 @@ fn time_boards(
     let (mut delays, mut asked) = (vec![None; boards.len()], None);
     operator.act(Act::Sponge)?;
     loop {
-        let pad = |board: usize| boards[board].nodes.iter().find(|&&node| KNUCKLES.iter().any(|&at| carries(at, node)));
+        let pad = |board: usize| {
+            boards[board].nodes.iter().filter(|&&node| KNUCKLES.iter().any(|&at| carries(at, node))).min()
+        };
         let pads = (0..boards.len()).filter(|&board| delays[board].is_none()).filter_map(pad);
         let pads: Vec<&str> = pads.map(|&node| rig.nodes.0[node].name.as_str()).collect();
         if pads.is_empty() || began.elapsed() > patience {

@@ -72,6 +72,8 @@ impl Session {
 
     /// Gets the motors ready, and gives their goals.
     pub fn enable(&self, rig: &Rig) -> Result<Joints> {
+        // A stop may have come while the operator was being asked.
+        self.take()?;
         if call::<StatusReport>(&Request::Enable)?.holding {
             bail!("{HOLDING}");
         }

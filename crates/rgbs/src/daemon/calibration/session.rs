@@ -16,6 +16,7 @@ use rgbs_view::{Finger, Interview, Question};
 use super::MOST_LOOKS;
 use super::protocol::{Frame, Heard, Look, Placement, Touch, Wanted};
 use crate::config::Rig;
+use crate::daemon::life::Life;
 
 /// Under the wait that lets the robot settle, so that no frame from its way there is clicked on.
 const FRESH: Duration = Duration::from_millis(300);
@@ -25,6 +26,7 @@ type Seen = (Arc<Image>, Option<Joints>, Instant);
 
 pub(super) struct Session {
     pub process: i32,
+    pub life: Life,
     /// How many stops there had been when it opened.
     pub stops: u64,
     pub polled: Instant,
@@ -44,7 +46,21 @@ impl Session {
     pub fn new(rig: Rig, wanted: Wanted, sensed: Receiver<Sensed>, stops: u64, process: i32) -> Result<Self> {
         let taps = rig.wiring()?.boards.iter().map(|board| board.taps().into_diagnostic()).collect::<Result<_>>()?;
         let (polled, newest, looks) = (Instant::now(), vec![None; rig.cameras.len()], Vec::new());
-        Ok(Self { process, stops, polled, is_moving: false, rig, interview: None, wanted, sensed, taps, newest, looks })
+        let life = Life::of(process)?;
+        Ok(Self {
+            process,
+            life,
+            stops,
+            polled,
+            is_moving: false,
+            rig,
+            interview: None,
+            wanted,
+            sensed,
+            taps,
+            newest,
+            looks,
+        })
     }
 
     pub fn poll(&mut self, status: &Status, baselines: &[Baseline]) -> Heard {
