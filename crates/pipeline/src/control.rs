@@ -352,6 +352,7 @@ impl Control {
             pilot: helm.pilot,
             clutch: helm.following,
             commanded: helm.commanded,
+            sent: *self.motors.guard.command().joints(),
             cause: self.supervisor.cause(),
             measured: self.sensors.measured(),
             holding: self.is_holding(),

@@ -58,6 +58,8 @@ pub struct Status {
     pub clutch: Option<u64>,
     /// The present goals, while any motor is on.
     pub commanded: Joints,
+    /// The goals after smoothing, as the motors get them.
+    pub sent: Joints,
     /// What first caused the latest pause or fault.
     pub cause: Option<Stamped<Fault>>,
     pub measured: Option<Joints>,

@@ -12,7 +12,6 @@ use rgbs::simulator::Act;
 use rgbs_calibrate::delay::delay;
 use rgbs_camera::edit::set;
 use rgbs_core::{ARM, HAND, Joints, Stamped, Time, lerp};
-use rgbs_safety::{Envelope, Guard};
 use serde_json::{Map, Value, json};
 
 use super::files::{self, Written};
@@ -123,7 +122,7 @@ fn time_cameras_and_arm(session: &Session, rig: &Rig, start: &Joints) -> Result<
         eprintln!("The arm swings.");
         let heard = sway(session, start, &swung)?;
         let reported = series(&heard.arm, |arm| [arm[0]]);
-        following = following.or(delay(&series(&heard.commanded, |goals| goals[0]), &reported, 1));
+        following = following.or(delay(&series(&heard.sent, |goals| goals[0]), &reported, 1));
         if time_frames(&heard, &series(&heard.arm, |arm| arm[0]), &mut by_arm) && following.is_some() {
             break;
         }
@@ -133,15 +132,13 @@ fn time_cameras_and_arm(session: &Session, rig: &Rig, start: &Joints) -> Result<
     let arms: Vec<f64> = by_hand.iter().zip(&by_arm).filter_map(|(hand, arm)| Some((*hand)? - (*arm)?)).collect();
     let arm = (!arms.is_empty()).then(|| arms.iter().sum::<f64>() / arms.len() as f64);
     let in_force = rig.delays.clone().unwrap_or_default();
-    // The daemon's goals are this far ahead of what it sends.
-    let smoothing = Guard::new(rig.limits, Envelope::new(&rig.model, &rig.nodes.0).into()).lag();
     let camera = |at: usize| {
         let left = by_arm[at].zip(arm).map(|(camera, arm)| camera + arm).or(by_hand[at])?;
         Some(left + in_force.cameras.get(at).unwrap_or(&0.0))
     };
     Ok(Measured {
         arm: arm.map(|left| left + in_force.arm),
-        following: following.map(|left| left + in_force.arm - smoothing.as_secs_f64()),
+        following: following.map(|left| left + in_force.arm),
         cameras: (0..rig.cameras.len()).map(camera).collect(),
         boards: Vec::new(),
     })

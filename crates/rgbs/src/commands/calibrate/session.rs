@@ -77,7 +77,7 @@ impl Session {
         if call::<StatusReport>(&Request::Enable)?.holding {
             bail!("{HOLDING}");
         }
-        let (_, goals) = self.listen(POLL)?.commanded.pop().expect("each poll has the goals");
+        let (_, goals) = self.listen(POLL)?.sent.pop().expect("each poll has the goals");
         // A limp finger may have rested beyond its range.
         Ok(rig.limits.clamp(&goals))
     }

@@ -58,7 +58,8 @@ pub struct Setup {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Heard {
     pub now: Time,
-    pub commanded: Vec<(Time, Joints)>,
+    /// To the motors, at the time of each poll.
+    pub sent: Vec<(Time, Joints)>,
     pub arm: Vec<(Time, ArmJoints)>,
     pub hand: Vec<(Time, HandJoints)>,
     pub touch: Vec<Touch>,
@@ -69,7 +70,7 @@ pub struct Heard {
 impl Heard {
     pub fn append(&mut self, later: Self) {
         (self.now, self.answer) = (later.now, later.answer.or(self.answer));
-        self.commanded.extend(later.commanded);
+        self.sent.extend(later.sent);
         self.arm.extend(later.arm);
         self.hand.extend(later.hand);
         self.touch.extend(later.touch);

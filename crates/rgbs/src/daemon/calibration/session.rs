@@ -67,7 +67,7 @@ impl Session {
         self.polled = Instant::now();
         let mut heard = Heard {
             now: status.time,
-            commanded: vec![(status.time, status.commanded)],
+            sent: vec![(status.time, status.sent)],
             answer: self.interview.as_mut().and_then(|interview| interview.wait(Duration::ZERO)),
             ..Heard::default()
         };
