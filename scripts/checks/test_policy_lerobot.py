@@ -78,7 +78,8 @@ def assert_refused(result, *words):
 def infer(folder, inputs, *options):
     save_file(inputs, folder / "in")
     report("infer", folder, "--input", folder / "in", "--output", folder / "out", *options)
-    return load_file(folder / "out")["action"]
+    # The tensor maps the file, which the next call overwrites.
+    return load_file(folder / "out")["action"].clone()
 
 
 def assert_equal_actions(ours, theirs):
@@ -173,7 +174,9 @@ def test_bench_reports_warm_and_cold(plugin):
     result = report("bench", plugin, "--runs", 3, "--sampler", "ddim", "--steps", 2, "--threads", 2)
     assert (result["sampler"], result["steps"], result["threads"]) == ("ddim", 2, 2)
     assert all(0 < result[key]["p50"] <= result[key]["p99"] for key in ("warm_ms", "cold_ms"))
-    assert_refused(rgbs("bench", plugin, "--precision", "int8"), "int8", "expected f32")
+    rounded = report("bench", plugin, "--runs", 1, "--steps", 1, "--precision", "int8")
+    assert rounded["precision"] == "int8" and rounded["weights_mb"] < result["weights_mb"] < result["resident_mb"]
+    assert_refused(rgbs("bench", plugin, "--precision", "fp8"), "fp8", "bf16")
 
 
 def dataset(folder, state, action):

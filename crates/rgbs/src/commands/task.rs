@@ -43,8 +43,7 @@ pub fn run(command: Command, json: bool) -> Result<()> {
         }
         Command::Check { name, rig: Some(path) } => {
             let rig = Rig::load(from_disk, &path)?;
-            let mut fit = rgbs::daemon::tasks::prepare(&rig, &name, rgbs_pipeline::has_real_time_priority())?.fit;
-            fit.notes.extend(rgbs::tuning::loss_note(&rig, &name)?);
+            let fit = rgbs::daemon::tasks::check(&rig, &name, rgbs_pipeline::has_real_time_priority())?;
             print_fit(json, "fits", &fit);
         }
         Command::Check { name, rig: None } => print_fit(json, "fits", &call(&Request::TaskCheck { name })?),

@@ -149,7 +149,7 @@ impl Service {
             Request::Calibrate(step) => return self.calibrate(step, process).map(with_bytes),
             Request::Trials(request) => return self.serve_trials(request, stops, process),
             Request::TaskList => return Ok(json!(self.task_list()?)),
-            Request::TaskCheck { name } => return Ok(json!(self.prepare(&*self.exclusively(process)?, name)?.fit)),
+            Request::TaskCheck { name } => return Ok(json!(self.check_task(&*self.exclusively(process)?, name)?)),
             Request::TaskSwitch { name } => return Ok(json!(self.switch(&*self.exclusively(process)?, name)?)),
         }
         Ok(json!(self.report()))

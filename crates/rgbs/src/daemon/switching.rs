@@ -20,6 +20,11 @@ impl Service {
         tasks::prepare(rig, name, self.real_time)
     }
 
+    pub fn check_task(&self, rig: &Rig, name: &str) -> Result<TaskFit> {
+        self.require_no_run()?;
+        tasks::check(rig, name, self.real_time)
+    }
+
     pub fn require_no_run(&self) -> Result<()> {
         match self.status().state {
             state @ (State::Running | State::Paused) => bail!("{}", self.explain(Refusal::State(state))),

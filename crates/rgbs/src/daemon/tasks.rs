@@ -51,6 +51,13 @@ pub struct Budget {
     pub braking: f64,
 }
 
+/// As [`prepare`], with a lossy plan's error, which a switch does not wait for.
+pub fn check(rig: &Rig, name: &str, real_time: bool) -> Result<TaskFit> {
+    let mut fit = prepare(rig, name, real_time)?.fit;
+    fit.notes.extend(crate::tuning::loss_note(rig, name)?);
+    Ok(fit)
+}
+
 pub fn prepare(rig: &Rig, name: &str, real_time: bool) -> Result<Prepared> {
     let task = Task::load(from_disk, rig, name)?;
     let Some(named) = &task.policy else { return without_policy(rig, name, task) };

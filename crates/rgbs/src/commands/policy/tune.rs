@@ -24,7 +24,7 @@ const SAMPLINGS: [(Sampler, usize, usize); 9] = [
     (Sampler::Dpm, 1, 1),
 ];
 /// A small mean must not hide one large miss, so no joint may be off by more than this many tolerances.
-const MAX_TOLERANCES: f64 = 25.0;
+const MAX_TOLERANCES: f64 = 10.0;
 /// Times this close are a tie, which the smaller error wins.
 const TIE: f64 = 1.05;
 
@@ -37,7 +37,7 @@ pub struct Args {
     /// A folder of episodes of this task: demonstrations, or runs of the policy
     #[arg(long, value_name = "DIR")]
     recording: PathBuf,
-    /// The joint error to allow, as a root mean square in radians. No one joint may be off by 25 times as much
+    /// The joint error to allow, as a root mean square in radians. No one joint may be off by 10 times as much
     #[arg(long, value_name = "RAD", default_value_t = 0.002, value_parser = tolerance, allow_negative_numbers = true)]
     tolerance: f64,
     /// Moments of the recording to plan from
