@@ -9,7 +9,7 @@ const USES_PER_READ: f64 = 10.0;
 /// The rest are measured on Zen 3. Winograd's transforms take as long as multiplying this many more channels would.
 const TRANSFORM_CHANNELS: f64 = 36.0;
 /// Beside f32.
-const BYTE_SPEED: f64 = 2.8;
+const BYTE_SPEED: f64 = 2.5;
 const WIDENING_SPEED: f64 = 0.98;
 /// Rounding an input to a byte, in multiply-adds.
 const ROUNDING_COST: f64 = 16.0;
