@@ -21,7 +21,7 @@ import pytest
 import zmq
 from PIL import Image
 from playwright.sync_api import expect
-from station import PATIENCE_S, Refused, come_to_rest, furthest, is_lifted, lift, wait_for
+from station import PATIENCE_S, Refused, come_to_rest, edit, furthest, is_lifted, lift, wait_for
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -33,9 +33,9 @@ IWER = SCRIPTS / "node_modules/iwer/build/iwer.min.js"
 # The index, middle and ring fingertips and the thumb's, from the wrist.
 OPEN_HAND = [[0.172, 0.022, -0.019], [0.183, 0.0, -0.02], [0.173, -0.019, -0.019], [0.09, 0.085, -0.04]]
 PINCH = [[0.118, 0.022, -0.068], *OPEN_HAND[1:3], [0.106, 0.028, -0.072]]
-TRIPOD = [[0.118, 0.02, -0.068], [0.118, 0.002, -0.07], OPEN_HAND[2], [0.107, 0.011, -0.072]]
+TRIPOD = [[0.09, 0.02, -0.083], [0.09, 0.002, -0.083], OPEN_HAND[2], [0.079, 0.011, -0.083]]
 # Puts the cube between the fingertips of that grasp.
-PALM_FROM_CUBE = [-0.005, 0.019, 0.115]
+PALM_FROM_CUBE = [0.018, 0.019, 0.138]
 INDEX = slice(7, 10)
 
 
@@ -109,7 +109,8 @@ def tip_gap(sim):
 
 def closing(part):
     """From a hand whose thumb is opposed to its open fingers, at 0, to a three-finger pinch."""
-    return (np.array([*OPEN_HAND[:3], [0.06, 0.011, -0.08]]) * (1 - part) + np.array(TRIPOD) * part).tolist()
+    wide = [[0.145, 0.022, -0.066], [0.145, 0.0, -0.066], OPEN_HAND[2], [0.024, 0.011, -0.078]]
+    return (np.array(wide) * (1 - part) + np.array(TRIPOD) * part).tolist()
 
 
 def pixels(data_url):
@@ -194,6 +195,12 @@ def test_nothing_moves_unarmed_without_the_token_or_from_another_origin(sim, rea
         await_joints(sim, lambda joints: furthest(joints, start) > 0.002, "the same messages to move it")
 
 
+def test_a_rig_whose_mount_is_not_measured_cannot_be_armed(sim, ready):
+    edit(sim.folder / "rig.toml", "emulated = true", "emulated = true\nrehearsal = true")
+    daemon = ready()
+    assert "mount" in daemon.run("teleop").stderr and not daemon.status()["armed"]
+
+
 def test_arming_ends_with_its_process_a_stop_or_a_fault(sim, ready):
     daemon = ready()
     endings = [
@@ -216,6 +223,7 @@ def test_arming_ends_with_its_process_a_stop_or_a_fault(sim, ready):
 
 
 def test_the_operator_takes_the_cube_from_the_policy_and_hands_it_back(sim, ready):
+    edit(sim.task_file, "time_limit = 20.0", "time_limit = 40.0")
     daemon = ready()
     with ExitStack() as stack:
         lift(sim, daemon)
@@ -245,14 +253,17 @@ def test_the_operator_takes_the_cube_from_the_policy_and_hands_it_back(sim, read
         assert daemon.wait_ticks(400)["pilot"] == "operator"
         assert sim.truth()["cube"][2] > height + 0.02
 
-        # Letting go of the clutch gives nothing back.
+        # The policy gets it back as it left it, since it has seen nothing else. Opening the clutch does not give it.
+        operator.move_by([0, 0, -0.04])
+        plans = daemon.status()["counts"]["plans"]
+        come_to_rest(sim)
         operator.clutch = False
         await_pilot(daemon, "waiting")
-        assert daemon.wait_ticks(100)["pilot"] == "waiting"
-        held = come_to_rest(sim)["joints"]
+        status = daemon.wait_ticks(100)
+        assert (status["pilot"], status["counts"]["plans"]) == ("waiting", plans)
         operator.press("hand_back")
-        await_pilot(daemon, "policy")
-        await_joints(sim, lambda joints: furthest(joints[:6], held[:6]) > 0.02, "the policy to move the arm")
+        status = daemon.wait_until(lambda status: status["counts"]["plans"] > plans or not status["armed"], "a plan")
+        assert status["pilot"] == "policy", status["cause"]
         operator.close_clutch()
         assert daemon.run("teleop", "--hand-back").returncode == 0
         await_pilot(daemon, "policy")
@@ -274,11 +285,11 @@ def test_scripted_fingertips_pick_the_cube_up_and_put_it_down(sim, ready):
         come_to_rest(sim)
         operator.move_by([0, 0, shift[2]], speed=0.08)
         come_to_rest(sim)
-        grasp(np.linspace(0.1, 0.9, 30))
+        grasp(np.linspace(0.1, 0.75, 25))
         operator.move_by([0, 0, 0.06])
         assert is_lifted(come_to_rest(sim)) and daemon.status()["holding"]
         operator.move_by([0, 0, -0.055])
-        grasp(np.linspace(0.9, 0.1, 15))
+        grasp(np.linspace(0.75, 0.1, 15))
         operator.move_by([0, 0, 0.06])
         assert not is_lifted(come_to_rest(sim)) and daemon.status()["pilot"] == "operator"
 

@@ -1,18 +1,17 @@
 //! The daemon's side. An arming belongs to the process that asked for it, and does not outlive it.
 
-use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use miette::{IntoDiagnostic, Result, bail, miette};
+use miette::{IntoDiagnostic, Result, bail};
 use rgbs_core::{Clock, Time};
 use rgbs_pipeline::{Order, State, Steer, Steering};
 use rgbs_teleop::{Action, Button, Link, Robot, Session, Teleop};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::{Invitation, TeleopReport};
+use crate::config::Use;
+use crate::daemon::life::Life;
 use crate::daemon::protocol::Request;
 use crate::daemon::service::{Service, lock};
 use crate::devices;
@@ -37,8 +36,7 @@ struct Slot {
 struct Armed {
     session: Session,
     process: i32,
-    /// Readable once that process has ended. Unlike its id, this can never come to mean another.
-    life: OwnedFd,
+    life: Life,
     holding: Arc<AtomicBool>,
     pressed: Vec<Button>,
 }
@@ -70,15 +68,13 @@ impl Link for ControlLink {
 impl Service {
     pub fn arm_teleop(&self, stops: u64, process: i32) -> Result<Invitation> {
         let mut rig = self.exclusively(process)?;
+        rig.require(Use::MoveArm)?;
         let mut slot = lock(&self.teleop.slot);
         self.end_if_over(&mut slot);
         if let Some(armed) = &slot.armed {
             bail!("process {} has already armed teleoperation; end it, or run `rgbs stop`", armed.process);
         }
-        let life = Pid::from_raw(process).map(|pid| pidfd_open(pid, PidfdFlags::empty()));
-        let life = life.and_then(Result::ok).ok_or_else(|| {
-            miette!("the daemon cannot watch process {process}; it needs Linux 5.3, and to share its PID namespace")
-        })?;
+        let life = Life::of(process)?;
         if self.status().state == State::Ready {
             self.match_devices(&mut rig)?;
         }
@@ -145,7 +141,7 @@ impl Service {
         if !status.armed {
             let fault = self.cause(&status).filter(|_| status.state == State::Faulted);
             self.end(slot, fault.map_or("the robot was stopped".into(), |cause| cause.sentence()));
-        } else if poll(&mut [PollFd::new(&armed.life, PollFlags::IN)], Some(&Timespec::default())) == Ok(1) {
+        } else if armed.life.has_ended() {
             self.end(slot, "the command that armed it has died".into());
         }
     }
