@@ -17,9 +17,9 @@ const MOVE_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Occlusion {
-    /// A mask that comes on when the palm first enters `trigger`, over the point that is then at `centre` in the
-    /// palm's frame. It stays there.
-    Fixed { trigger: Workspace, centre: [f64; 3] },
+    /// A mask that comes on when the palm first enters `trigger`, centred on these points of the palm's frame
+    /// as each camera then sees them. It stays there.
+    Fixed { trigger: Workspace, cover: Vec<[f64; 3]> },
     /// A mask over each of these points of the base's frame in turn, from the first observation on.
     Moving(Vec<[f64; 3]>),
     /// Moves S right and down by so many pixels of a 480-row frame. A blob that leaves the image enters opposite.
@@ -30,7 +30,7 @@ pub enum Occlusion {
 struct Sight {
     camera: Calibration,
     window: Window,
-    /// The mask's centre, in pixels from the frame's top left corner.
+    /// The mask's top left corner, in whole pixels from the frame's.
     mask: Option<[f64; 2]>,
 }
 
@@ -59,18 +59,18 @@ impl Occluder {
         let elapsed = observation.time - *self.began.get_or_insert(observation.time);
         for (sight, view) in self.sights.iter_mut().zip(&mut observation.views) {
             match &self.occlusion {
-                Occlusion::Fixed { trigger, centre } => {
+                Occlusion::Fixed { trigger, cover } => {
                     let palm = poses.base_from(&self.model.palm);
                     let inside =
                         |axis| (trigger.min[axis]..=trigger.max[axis]).contains(&palm.translation.vector[axis]);
                     if sight.mask.is_none() && (0..3).all(inside) {
-                        sight.cover(palm * Point3::from(*centre), &poses);
+                        sight.cover(cover.iter().map(|point| palm * Point3::from(*point)), &poses);
                     }
                 }
                 Occlusion::Moving(places) => {
                     let moves = (elapsed.as_nanos() / MOVE_PERIOD.as_nanos()) as usize;
                     if let Some(place) = places.iter().cycle().nth(moves) {
-                        sight.cover(Point3::from(*place), &poses);
+                        sight.cover([Point3::from(*place)], &poses);
                     }
                 }
                 Occlusion::Offset(pixels) => sight.shift(*pixels, view),
@@ -87,25 +87,27 @@ impl Sight {
     }
 
     /// The mask stays inside the frame, so it always has its whole size.
-    fn cover(&mut self, point: Point3<f64>, poses: &Poses) {
-        let frame = &self.camera.intrinsics;
-        let seen = frame.project(&(self.camera.camera_from_base(&poses.0[FLANGE]) * point));
-        let (pixel, size) = (seen.unwrap_or([frame.cx, frame.cy]), [frame.width, frame.height]);
+    fn cover(&mut self, points: impl IntoIterator<Item = Point3<f64>>, poses: &Poses) {
+        let (frame, camera_from_base) = (&self.camera.intrinsics, self.camera.camera_from_base(&poses.0[FLANGE]));
+        let seen: Vec<_> = points.into_iter().filter_map(|point| frame.project(&(camera_from_base * point))).collect();
         self.mask = Some(std::array::from_fn(|axis| {
-            let half = MASK_SIZE[axis] * self.scale() / 2.0;
-            (pixel[axis] + 0.5).min(size[axis] as f64 - half).max(half)
+            let (along, size) = (seen.iter().map(|pixel| pixel[axis] + 0.5), [frame.width, frame.height][axis] as f64);
+            let ends = along.clone().reduce(f64::min).zip(along.reduce(f64::max));
+            let (centre, length) =
+                (ends.map_or(size / 2.0, |(low, high)| low.midpoint(high)), MASK_SIZE[axis] * self.scale());
+            (centre - length / 2.0).round().min(size - length).max(0.0)
         }));
     }
 
-    /// Every pixel whose centre is behind the mask.
+    /// Every pixel that the mask overlaps, so that nothing behind it shows in a smaller image.
     fn black_out(&self, image: &mut Image) {
-        let Some([u, v]) = self.mask else { return };
-        let behind = |centre: f64, length: f64, window: f64, pixels: usize| {
-            let edge = |side: f64| (centre + side * length * self.scale() / 2.0) * pixels as f64 / window;
-            (edge(-1.0).round() as usize).min(pixels)..(edge(1.0).round() as usize).min(pixels)
+        let Some([left, top]) = self.mask else { return };
+        let behind = |from: f64, length: f64, window: f64, pixels: usize| {
+            let [from, to] = [from, from + length * self.scale()].map(|edge| edge * pixels as f64 / window);
+            (from.floor() as usize).min(pixels)..(to.ceil() as usize).min(pixels)
         };
-        let columns = behind(u - self.window.left, MASK_SIZE[0], self.window.width, image.width);
-        for row in behind(v - self.window.top, MASK_SIZE[1], self.window.height, image.height) {
+        let columns = behind(left - self.window.left, MASK_SIZE[0], self.window.width, image.width);
+        for row in behind(top - self.window.top, MASK_SIZE[1], self.window.height, image.height) {
             image.rgb[3 * row * image.width..][3 * columns.start..3 * columns.end].fill(0);
         }
     }

@@ -126,6 +126,7 @@ pub struct Scene {
     pub task: TaskKind,
     pub seed: u64,
     pub joints: Joints,
+    /// The task's object: a cube, or the cross.
     pub cube: Pose,
     pub(crate) shove: Option<Shove>,
     pub(crate) intruders: Vec<Intruder>,

@@ -24,6 +24,7 @@ const MAX_TRIM_RAD: f64 = 0.003;
 pub struct Snapshot {
     pub task: TaskKind,
     pub poses: Poses,
+    /// The task's object: a cube, or the cross.
     pub cube: Pose,
     /// The forearms in front of the cameras.
     pub intruders: Vec<Pose>,
@@ -93,6 +94,7 @@ impl World {
         self.score
     }
 
+    /// The task's object.
     pub fn cube(&self) -> Pose {
         self.physics.object()
     }

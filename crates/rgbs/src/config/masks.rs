@@ -11,7 +11,7 @@ use super::{Rig, Task};
 
 /// The arm and hand together reach about a metre, so a larger figure is in another unit.
 const MAX_M: f64 = 5.0;
-const MAX_REGIONS: usize = 64;
+const MAX_POINTS: usize = 64;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,12 +24,15 @@ pub struct Masks {
 #[serde(deny_unknown_fields)]
 struct Fixed {
     trigger: Workspace,
-    centre: [f64; 3],
+    cover: Vec<[f64; 3]>,
 }
 
 impl Masks {
     pub(super) fn check(&self) -> Result<(), String> {
-        let fixed = self.fixed.iter().flat_map(|Fixed { trigger, centre }| [&trigger.min, &trigger.max, centre]);
+        let fixed = self
+            .fixed
+            .iter()
+            .flat_map(|Fixed { trigger, cover }| [&trigger.min, &trigger.max].into_iter().chain(cover));
         let mut points = fixed.chain(self.moving.iter().flatten());
         if let Some(point) = points.find(|point| !point.iter().all(|length| length.abs() <= MAX_M)) {
             return Err(format!("`masks` holds {point:?}, expected metres, {MAX_M} at most"));
@@ -41,12 +44,14 @@ impl Masks {
                 "`masks.fixed.trigger` is {min:?} to {max:?}, expected `min` below `max` on each axis"
             ));
         }
-        match self.moving.as_ref().map(Vec::len) {
-            Some(count) if !(2..=MAX_REGIONS).contains(&count) => {
-                Err(format!("`masks.moving` has {count} points, expected 2 to {MAX_REGIONS}"))
+        let lists =
+            [("fixed.cover", self.fixed.as_ref().map(|fixed| &fixed.cover), 1), ("moving", self.moving.as_ref(), 2)];
+        lists.into_iter().try_for_each(|(key, points, least)| match points.map(Vec::len) {
+            Some(count) if !(least..=MAX_POINTS).contains(&count) => {
+                Err(format!("`masks.{key}` has {count} points, expected {least} to {MAX_POINTS}"))
             }
             _ => Ok(()),
-        }
+        })
     }
 }
 
@@ -60,8 +65,8 @@ impl Task {
         Ok(match condition {
             Condition::Clear | Condition::Physical => None,
             Condition::FixedMask => {
-                let Fixed { trigger, centre } = self.masks.fixed.clone().ok_or_else(|| missing("fixed"))?;
-                Some(Occlusion::Fixed { trigger, centre })
+                let Fixed { trigger, cover } = self.masks.fixed.clone().ok_or_else(|| missing("fixed"))?;
+                Some(Occlusion::Fixed { trigger, cover })
             }
             Condition::MovingMask => {
                 Some(Occlusion::Moving(mask_route(self.masks.moving.as_ref().ok_or_else(|| missing("moving"))?, seed)))

@@ -4,6 +4,7 @@ mod alignment;
 mod allocation;
 mod devices;
 mod joins;
+mod occlusion;
 mod operating;
 mod plans;
 mod playback;
