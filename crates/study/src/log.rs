@@ -207,7 +207,7 @@ impl Log {
 
     /// Whether an operator has trials still to mark, and must not see results.
     pub fn is_blind(&self) -> bool {
-        self.header.place == Place::Rig && self.due().next().is_some()
+        self.header.place == Place::Rig && !self.was_seen() && self.due().next().is_some()
     }
 
     pub fn unblinded_after(&self) -> Option<usize> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, miette};
 use rgbs_study::{Condition, Contender, Header, Place, Plan};
@@ -20,6 +21,7 @@ struct Entries {
     #[serde(default)]
     seed: u64,
     conditions: Vec<Condition>,
+    time_limit: Option<Spanned<f64>>,
     policy: Vec<Spanned<PolicyEntry>>,
 }
 
@@ -50,13 +52,21 @@ pub struct PlanFile {
     pub(super) plan: Plan,
     /// By policy.
     pub(super) sources: Vec<Source>,
+    /// In place of the simulated task's.
+    pub(super) time_limit: Option<Duration>,
     place: Place,
 }
 
 impl PlanFile {
     pub fn load(path: &Path, place: Place) -> Result<Self> {
         let file = File::read(from_disk, path)?;
-        let Entries { task, starts, seed, conditions, policy, .. } = file.parse()?;
+        let Entries { task, starts, seed, conditions, time_limit, policy, .. } = file.parse()?;
+        let limit = |limit: Spanned<f64>| match *limit.get_ref() {
+            _ if place == Place::Rig => Err(file.error(limit.span(), "on a rig the task file sets `time_limit`")),
+            seconds @ 1.0..=600.0 => Ok(Duration::from_secs_f64(seconds)),
+            seconds => Err(file.error(limit.span(), format!("`time_limit` is {seconds}, expected 1 to 600 seconds"))),
+        };
+        let time_limit = time_limit.map(limit).transpose()?;
         let source = |entry: &Spanned<PolicyEntry>| match (&entry.get_ref().folder, entry.get_ref().builtin) {
             (Some(folder), None) => std::path::absolute(file.beside(folder)).map(Source::Folder).into_diagnostic(),
             (None, Some(builtin)) if place == Place::Simulator => Ok(Source::Builtin(builtin)),
@@ -70,7 +80,7 @@ impl PlanFile {
         let policies = policy.into_iter().map(Spanned::into_inner).map(contender).collect();
         let plan = Plan { task, starts, seed, policies };
         plan.check(place).map_err(|error| miette!("{}: {error}", path.display()))?;
-        Ok(Self { plan, sources, place })
+        Ok(Self { plan, sources, time_limit, place })
     }
 
     /// How errors and the log speak of a policy.

@@ -44,7 +44,9 @@ pub fn in_the_simulator(
     most: usize,
 ) -> Result<Journal> {
     let (rig, kind) = (builtin::rig()?, file.plan.task.parse().map_err(|error: String| miette!("{error}"))?);
-    let station = Station { file, kind, task: Task::load(builtin::read, &rig, &file.plan.task)?.with(computing), rig };
+    let mut task = Task::load(builtin::read, &rig, &file.plan.task)?.with(computing);
+    task.rules.time_limit = file.time_limit.unwrap_or(task.rules.time_limit);
+    let station = Station { file, kind, rig, task };
     let policies = 0..file.sources.len();
     let loaded = policies.clone().map(|policy| station.load(policy)).collect::<Result<_>>()?;
     let digests = policies.map(|policy| station.digest(policy)).collect::<Result<_>>()?;
@@ -52,6 +54,7 @@ pub fn in_the_simulator(
     let Options { sampler, steps, deep_every, precision, device, .. } = station.task.options(1);
     let settings = json!([sampler, steps, deep_every, precision, device]).to_string();
     header.digests.insert("the sampler, steps, precision or device".into(), settings);
+    header.digests.insert("the time limit".into(), station.task.rules.time_limit.as_secs_f64().to_string());
     let mut journal = Journal::begin(folder, header)?;
 
     let (planned, done, began) = (journal.log.header.order.len(), journal.log.done(), Instant::now());

@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod demo;
+mod eval;
 mod files;
 mod replay;
 mod service;
