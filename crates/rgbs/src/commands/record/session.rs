@@ -86,16 +86,13 @@ impl<'a> Session<'a> {
                 if wish == Wish::Quit || input.has_ended() {
                     return Ok(());
                 }
-                match self.grant(&wish) {
+                match self.grant(&wish, input) {
                     Err(refusal) if by_person => {
                         self.tell("refused", json!({ "error": describe(&refusal) }), &describe(&refusal))
                     }
                     granted => granted?,
                 }
                 if wish == Wish::Home {
-                    // What was pressed while the robot moved was not meant for now.
-                    self.buttons()?;
-                    input.forget_keys();
                     break;
                 }
             }
@@ -114,7 +111,7 @@ impl<'a> Session<'a> {
         Ok(arming.poll(self.caption.take().as_deref())?.pressed.into_iter().filter_map(wish).collect())
     }
 
-    fn grant(&mut self, wish: &Wish) -> Result<()> {
+    fn grant(&mut self, wish: &Wish, input: &Input) -> Result<()> {
         match (wish, self.take.is_some()) {
             (Wish::Start | Wish::Advance, false) => self.start()?,
             (Wish::Keep | Wish::Advance, true) => self.end(Verdict::Keep)?,
@@ -135,7 +132,10 @@ impl<'a> Session<'a> {
                 self.last_kept = Some(path);
             }
             (Wish::Home, false) => {
-                call::<StatusReport>(&Request::Home)?;
+                let homed = call::<StatusReport>(&Request::Home);
+                // What was pressed while the robot moved was not meant for now.
+                input.forget_keys();
+                homed.and(self.buttons())?;
                 self.tell("home", json!({}), "at the start pose");
             }
             (Wish::Wait(span), _) => self.resume = Instant::now() + *span,

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, SystemTime};
 
-use miette::{IntoDiagnostic, Result, bail, miette};
+use miette::{Result, bail, miette};
 use rgbs_core::{Clock, Time};
 use rgbs_pipeline::{Event, Operator, Order, Sensed, State};
 use rgbs_record::{Entry, Header, Touch, WallClock};
@@ -82,8 +82,8 @@ struct Desk {
     recent: Recent,
     take: Option<Take>,
     wall_clock_due: Time,
-    /// When the last fault that was saved began.
-    saved: Option<Time>,
+    /// When the latest fault began, and its file's header until it has been handed to the saver.
+    fault: Option<(Time, Option<Header>)>,
 }
 
 impl Recorder {
@@ -97,7 +97,7 @@ impl Recorder {
             recent: Recent::default(),
             take: None,
             wall_clock_due: Time(0),
-            saved: None,
+            fault: None,
         };
         let rate_hz = |(source, _): &(rgbs_safety::Source, _)| match *source {
             rgbs_safety::Source::Camera(camera) => Some(rig.cameras[camera].capture.rate_hz),
@@ -121,6 +121,7 @@ impl Recorder {
     /// Takes up another task, whose observations cannot share a file with the last one's.
     pub fn describe(&self, header: Header) {
         let mut desk = lock(&self.desk);
+        desk.save_fault(&self.saver);
         desk.events.try_iter().for_each(drop);
         desk.take.iter_mut().for_each(|take| take.spoil("the task was switched"));
         (desk.header, desk.recent) = (header, Recent::default());
@@ -148,6 +149,12 @@ impl Desk {
         self.take.take_if(|take| take.is_abandoned());
     }
 
+    fn save_fault(&mut self, saver: &Saver) {
+        if let Some((began, header)) = self.fault.as_mut().and_then(|(began, header)| Some((*began, header.take()?))) {
+            saver.save(began, header, &self.recent);
+        }
+    }
+
     fn take_of(&mut self, process: i32) -> Result<&mut Take> {
         let take = self.take.as_mut().filter(|take| take.process == process);
         take.ok_or_else(|| miette!("process {process} has no take under way"))
@@ -164,15 +171,18 @@ impl Service {
             let mut desk = lock(&self.recorder.desk);
             desk.catch_up(&self.clock);
             desk.recent.note_dropped(status.time, dropped);
-            let fault = status.cause.filter(|cause| status.state == State::Faulted && desk.saved != Some(cause.time));
-            let Some((fault, cause)) = fault.zip(fault.and_then(|_| self.cause(&status))) else { continue };
-            desk.take.iter_mut().for_each(|take| _ = take.fault.get_or_insert(cause.sentence()));
+            let latest = desk.fault.as_ref().map(|(began, _)| *began);
+            let began = status.cause.filter(|_| status.state == State::Faulted).map(|cause| cause.time);
+            if let Some(began) = began.filter(|began| Some(*began) != latest) {
+                desk.save_fault(&self.recorder.saver);
+                let (mut header, cause) = (self.header(&desk, "fault", 0), self.cause(&status).map(|c| c.sentence()));
+                header.notes.extend(cause.clone().map(|cause| (recording::FAULT_NOTE.into(), cause)));
+                desk.take.iter_mut().for_each(|take| take.fault = take.fault.take().or(cause.clone()));
+                desk.fault = Some((began, Some(header)));
+            }
             // With the braking that followed.
-            if !status.busy || status.time - fault.time >= faults::AFTERMATH {
-                desk.saved = Some(fault.time);
-                let mut header = self.header(&desk, "fault", 0);
-                header.notes.insert(recording::FAULT_NOTE.into(), cause.sentence());
-                self.recorder.saver.save(fault.time, header, &desk.recent);
+            if !status.busy || began.is_none_or(|began| status.time - began >= faults::AFTERMATH) {
+                desk.save_fault(&self.recorder.saver);
             }
         }
     }
@@ -202,7 +212,7 @@ impl Service {
         }
         let header = self.header(&desk, json!(source).as_str().unwrap_or_default(), seed);
         let health = Health::new(gauges, &header.manifest, source);
-        let take = Take::begin(process, &header, health, self.stops()).into_diagnostic()?;
+        let take = Take::begin(process, &header, health, self.stops())?;
         self.piece(desk.take.insert(take))
     }
 
@@ -215,6 +225,7 @@ impl Service {
         if lock(&self.recorder.desk).take_of(process)?.health.source == Source::Policy {
             // It is refused only when the daemon is shutting down, which ends the run too.
             let _ = self.order(Order::EndRun);
+            self.wait_for(faults::AFTERMATH, |status| !status.busy);
         }
         let gauges = self.gauges();
         let mut desk = lock(&self.recorder.desk);

@@ -4,11 +4,10 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
 use miette::{IntoDiagnostic, Result, bail};
-use rgbs_record::{Encoder, Entry, Header, Outcome, RecordError};
-use rustix::io::Errno;
-use rustix::process::{Pid, test_kill_process};
+use rgbs_record::{Encoder, Entry, Header, Outcome};
 
 use super::health::{Gauges, Health, TakeReport};
+use crate::daemon::life::Life;
 use crate::daemon::service::lock;
 
 /// About a minute of two cameras at the paper's size.
@@ -43,15 +42,17 @@ pub(super) struct Take {
     /// The service's count of them when this began.
     pub stops: u64,
     pub fault: Option<String>,
+    life: Life,
     spool: Spool,
     /// Or why the take is lost.
     encoder: Result<Encoder<Spool>, String>,
 }
 
 impl Take {
-    pub fn begin(process: i32, header: &Header, health: Health, stops: u64) -> Result<Self, RecordError> {
+    pub fn begin(process: i32, header: &Header, health: Health, stops: u64) -> Result<Self> {
         let spool = Spool::default();
-        Ok(Self { process, health, stops, fault: None, encoder: Ok(Encoder::start(spool.clone(), header)?), spool })
+        let encoder = Ok(Encoder::start(spool.clone(), header).into_diagnostic()?);
+        Ok(Self { process, health, stops, fault: None, life: Life::of(process)?, spool, encoder })
     }
 
     pub fn write(&mut self, entry: &Entry) {
@@ -68,7 +69,7 @@ impl Take {
 
     /// Its client has gone.
     pub fn is_abandoned(&self) -> bool {
-        Pid::from_raw(self.process).is_none_or(|process| test_kill_process(process) == Err(Errno::SRCH))
+        self.life.has_ended()
     }
 
     /// Those since the last call.
