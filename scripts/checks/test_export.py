@@ -4,16 +4,15 @@ import io
 import json
 import os
 import subprocess
-from collections import defaultdict
-from types import SimpleNamespace
+import tomllib
 
 import numpy as np
 import pytest
 from lerobot.datasets.dataset_tools import delete_episodes
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
-from mcap.reader import make_reader
-from mcap_ros2.decoder import DecoderFactory
 from PIL import Image
+from recording import read_recording
+from station import edit
 
 EPISODES = 2
 HISTORY = [-1, 0]
@@ -22,24 +21,6 @@ HORIZON = [-1, 0, 1, 2]
 
 def rgbs(*arguments):
     subprocess.run([os.environ["RGBS_BIN"], *map(str, arguments)], check=True, timeout=600)
-
-
-def read_recording(path):
-    """Messages are decoded from the schemas in the file, as a viewer would."""
-    with path.open("rb") as file:
-        reader = make_reader(file, validate_crcs=True, decoder_factories=[DecoderFactory()])
-        metadata = {record.name: record.metadata for record in reader.iter_metadata()}
-        topics = defaultdict(list)
-        for _, channel, _, message in reader.iter_decoded_messages():
-            topics[channel.topic].append(message)
-        files = [attachment.name for attachment in reader.iter_attachments()]
-    header = metadata["rgbs.episode"]
-    return SimpleNamespace(
-        task=header["task"],
-        manifest=json.loads(header["manifest"]),
-        topics=topics,
-        files=files,
-    )
 
 
 def expected_features(recording):
@@ -149,3 +130,31 @@ def test_statistics_equal_numpys(expected, dataset):
 def test_statistics_survive_deleting_an_episode_with_lerobot(folder, expected, dataset):
     rest = delete_episodes(dataset, [0], output_dir=folder / "rest", repo_id="local/rest")
     assert_statistics(rest, expected[1:])
+
+
+def test_blobs_are_drawn_again_without_recording_again(sim, folder, expected):
+    def blobs(name, *options):
+        rgbs("export", folder / "recordings", "--out", folder / name, "--include-failures", *options)
+        dataset = LeRobotDataset("local/redrawn", root=folder / name)
+        saliency = json.loads((folder / name / "meta/rgbs.json").read_text())["saliency"]
+        return np.stack(dataset.hf_dataset["observation.blobs.left"]).reshape(-1, 4), saliency
+
+    recorded = np.concatenate([features["observation.blobs.left"] for features in expected]).reshape(-1, 4)
+    np.testing.assert_array_equal(blobs("same", "--rig", sim.folder / "rig.toml")[0], recorded)
+
+    seen = recorded[:, 3] > 0
+    wider, saliency = blobs("wider", "--sigma", 30, "--gamma", 4)
+    assert saliency == {"gamma": 4, "sigma": [30, 30]}
+    np.testing.assert_array_equal(wider[:, :2], recorded[:, :2])
+    np.testing.assert_allclose(wider[seen, 3], 30 * 64 / 480, rtol=1e-6)
+    # tanh(2x) from tanh(x).
+    np.testing.assert_allclose(wider[:, 2], 2 * recorded[:, 2] / (1 + recorded[:, 2] ** 2), atol=1e-6)
+    assert recorded[:, 2].max() > 0.2
+
+    cameras = sim.folder / "calibration/cameras.toml"
+    intrinsics = tomllib.loads(cameras.read_text())["camera"][0]["intrinsics"]
+    edit(cameras, f"cy = {intrinsics['cy']}", f"cy = {intrinsics['cy'] + intrinsics['height'] / 64}")
+    lower = blobs("lower", "--rig", sim.folder / "rig.toml")[0]
+    seen &= lower[:, 3] > 0
+    assert seen.sum() > 1000
+    np.testing.assert_allclose(lower[seen], recorded[seen] + [0, 1, 0, 0], atol=1e-4)
