@@ -107,6 +107,8 @@ fn real_hardware_is_refused_on_example_values_or_a_swapped_camera_and_never_over
     edit(&dir.path().join("calibration/nodes.toml"), "example = true", "");
     assert!(refused(Use::Run).contains("`rgbs calibrate camera`"));
     edit(&cameras, "example = true", "serial = \"111\"");
+    assert!(refused(Use::Run).contains("camera `right`"));
+    edit(&cameras, "example = true", "");
     assert!(refused(Use::Run).is_empty() && load().uncalibrated()[0].fix.contains("`rgbs calibrate latency`"));
     assert!(daemon().contains("no `serial`"));
     edit(&rig, "name = \"left\"", "name = \"left\"\nserial = \"222\"");
