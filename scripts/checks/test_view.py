@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,7 +14,7 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from station import PATIENCE_S, TASK, begin_episode, edit, wait_for
+from station import PATIENCE_S, TASK, begin_episode, edit, retry, wait_for
 
 DESKTOP = {"viewport": {"width": 1440, "height": 900}}
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
@@ -147,6 +148,20 @@ def test_it_is_plain_when_a_camera_or_the_daemon_is_silent(browser, sim, start_d
         start_daemon()
         expect(page.locator("#state")).to_have_text("Observing")
         expect(page.locator("#link")).to_be_hidden()
+
+
+def test_blinded_trials_show_nothing_that_tells_their_policies_apart(browser, sim, daemon):
+    own = sim.folder / "policies" / TASK
+    other = shutil.copytree(own, own.with_name("other"))
+    edit(other / "rgbs.json", '"crop": 1.0', '"crop": 0.9')
+    retry(lambda: daemon.call("trials", step="begin", task=TASK, conditions=[]))
+    for folder in own, other:
+        retry(lambda folder=folder: daemon.call("trials", step="add", folder=str(folder)))
+    with visit(browser, daemon.status()["view"], PHONE) as page:
+        expect(page.locator("#marks")).to_have_text("blinded trials")
+        expect(page.locator(".nodes").first).to_have_attribute("d", re.compile("M"))
+        expect(page.locator(".outside").first).to_have_attribute("d", "")
+        assert page.locator(".input:visible, #stages tr").count() == 0
 
 
 def test_the_page_can_be_turned_off(sim, start_daemon):
