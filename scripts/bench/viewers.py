@@ -1,6 +1,7 @@
 """What the live page costs the daemon: with no viewer, one, eight, and one that has stopped reading.
 
-The policy runs in shadow, so every case has the same scene. Each has a daemon of its own, whose figures cover its life.
+The policy runs in shadow, so every case has the same scene. A host that stalls makes any thread skip ticks, so
+those of a second daemon, which nobody watches, are counted over the same seconds.
 """
 
 import argparse
@@ -32,17 +33,24 @@ def resident_mb(pid: int) -> float:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
-def measure(sim: Sim, case: str, seconds: float) -> str:
+def skipped(*daemons: Daemon) -> list[int]:
+    return [daemon.status()["counts"]["skipped_ticks"] for daemon in daemons]
+
+
+def measure(sim: Sim, unwatched: Daemon, case: str, seconds: float, idle: bool) -> str:
     with closing(Daemon(sim.folder)) as daemon, ExitStack() as stack:
-        daemon.enable()
-        url = daemon.call("start", shadow=True)["view"].replace("http", "ws") + "live"
+        daemon.load_task()
+        if not idle:
+            daemon.enable()
+            daemon.call("start", shadow=True)
+        url = daemon.status()["view"].replace("http", "ws") + "live"
         # The stalled viewer goes on asking, and its queue of one soon stops it reading from its socket.
         viewers = [
             stack.enter_context(connect(url, max_queue=1, close_timeout=0, proxy=None)) for _ in range(CASES[case])
         ]
         sizes: list[int] = []
         pid, began = daemon.process.pid, time.monotonic()
-        before = processor_seconds(pid)
+        before, skipped_before = processor_seconds(pid), skipped(daemon, unwatched)
         while (elapsed := time.monotonic() - began) < seconds:
             with suppress(ConnectionClosed):
                 for viewer in viewers:
@@ -54,28 +62,30 @@ def measure(sim: Sim, case: str, seconds: float) -> str:
         total, page = (
             (after - earlier) / elapsed for after, earlier in zip(processor_seconds(pid), before, strict=True)
         )
+        ours, theirs = (now - then for now, then in zip(skipped(daemon, unwatched), skipped_before, strict=True))
         status, memory = daemon.status(), resident_mb(pid)
     if status["state"] == "faulted":
         return f"| {case} | The run faulted, so free the machine: {status['cause']['what']} |"
-    late = next(stage for stage in status["stages"] if stage["stage"] == "lateness")
     each = elapsed * max(CASES[case], 1)
     return (
         f"| {case} | {len(sizes) / each:.1f} | {sum(sizes) / each / 1e6:.2f} | {page:.1%} | {total:.1%} | {memory:.0f} "
-        f"| {late['p99_ms']:.2f} | {status['counts']['skipped_ticks']} |"
+        f"| {ours} | {theirs} |"
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=20.0)
+    parser.add_argument("--idle", action="store_true", help="run no policy, for a machine that is busy already")
     args = parser.parse_args()
     print("| Viewers | Pictures/s each | MB/s each | Page's thread | Whole daemon | Resident MB ", end="")
-    print("| Tick lateness p99 ms | Skipped ticks |\n" + "|---" * 8 + "|")
-    with station() as sim:
+    print("| Skipped ticks | By an unwatched daemon |\n" + "|---" * 8 + "|")
+    with station() as sim, station() as second, closing(Daemon(second.folder)) as unwatched:
+        unwatched.wait_until_up()
         edit(sim.folder / "rig.toml", "width = 320\nheight = 240", "width = 640\nheight = 480")
         edit(sim.task_file, "time_limit = 20.0", "time_limit = 3600.0")
         for case in CASES:
-            print(measure(sim, case, args.seconds), flush=True)
+            print(measure(sim, unwatched, case, args.seconds, args.idle), flush=True)
 
 
 if __name__ == "__main__":
