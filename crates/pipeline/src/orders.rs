@@ -25,6 +25,7 @@ pub struct Start {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would be freed on the control thread")]
 pub enum Order {
     /// Take up a task's rules.
     Adopt(Rules),
