@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use rgbs_core::{ARM, Chunk, JOINTS, Joints, Time, join, lerp, split};
+use rgbs_core::{ARM, Chunk, JOINTS, Joints, Time, lerp};
 use rgbs_safety::{Adjusted, DT, Guard, Rejection};
 
 use crate::history::History;
@@ -67,10 +67,9 @@ impl Schedule {
         (self.chunk, self.planned) = (None, guard.approach(&self.planned, target, DT / STEERING_S));
     }
 
-    /// In place of a step, while the guard brakes. The fingers' goals stay as they were before any easing.
+    /// In place of a step, while the guard brakes. Whoever steers next goes on from where that has left the robot.
     pub fn wait(&mut self, now: Time, guard: &Guard) {
-        let planned = join(&split(guard.position()).0, &split(&self.planned).1);
-        (self.chunk, self.planned, self.target) = (None, planned, *guard.position());
+        (self.chunk, self.planned, self.target) = (None, *guard.position(), *guard.position());
         self.remember(now + guard.lag());
     }
 

@@ -49,7 +49,12 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(rig: &Rig, scene: &Scene) -> Result<(Self, Operator)> {
-        let (wiring, (drivers, mut devices)) = (rig.wiring()?, Drivers::new(rig, 1)?);
+        Self::with_slack(rig, scene, 1)
+    }
+
+    /// `slack` multiplies every deadline.
+    pub fn with_slack(rig: &Rig, scene: &Scene, slack: u32) -> Result<(Self, Operator)> {
+        let (wiring, (drivers, mut devices)) = (rig.wiring()?, Drivers::new(rig, slack)?);
         let mut boards = Vec::new();
         for (driver, config) in drivers.boards.into_iter().zip(&wiring.boards) {
             boards.push(rgbs_tactile::Loopback::new(driver, rgbs_tactile::Emulator::new(config).into_diagnostic()?));
@@ -74,7 +79,7 @@ impl Bench {
             .into_iter()
             .chain(devices.boards.iter().map(|board| &board.monitor));
         let monitors = monitors.cloned().collect();
-        let (pipeline, operator) = Pipeline::new(devices, &rig.robot(1));
+        let (pipeline, operator) = Pipeline::new(devices, &rig.robot(slack));
         let bench = Self {
             now: Time(0),
             world: World::new(&rig.model, &rig.nodes, scene),

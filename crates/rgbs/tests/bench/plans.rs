@@ -102,6 +102,17 @@ fn hung_inference_slows_along_the_plan_and_holds_after_a_second() {
 }
 
 #[test]
+fn slack_lengthens_the_wait_for_a_plan() {
+    let mut station = Station::with_slack(crate::station::small_rig(), &rgbs_sim::Scene::new(0), 2).enabled();
+    station.bench.inference = ms(60_000);
+    station.order(START).unwrap();
+    station.run(ms(1900));
+    assert_eq!(station.state(), State::Running);
+    station.reacts_within(State::Faulted, ms(104));
+    assert!(matches!(station.cause(), Fault::NoPlan { .. }));
+}
+
+#[test]
 fn a_plan_from_before_a_stop_is_discarded_and_the_history_begins_again() {
     let mut station = Station::ready();
     station.bench.inference = ms(300);

@@ -83,7 +83,11 @@ fn servo_targets(mut bytes: &[u8]) -> Vec<ArmJoints> {
 
 impl Station {
     pub fn with(rig: Rig, scene: &Scene) -> Self {
-        let (bench, mut operator) = Bench::new(&rig, scene).unwrap();
+        Self::with_slack(rig, scene, 1)
+    }
+
+    pub fn with_slack(rig: Rig, scene: &Scene, slack: u32) -> Self {
+        let (bench, mut operator) = Bench::with_slack(&rig, scene, slack).unwrap();
         let rules = Task::load(builtin::read, &rig, builtin::TASK).unwrap().rules;
         let (truth, script, mut manifest) = (Truth::default(), Arc::default(), demonstration_manifest(&rig));
         (manifest.image.width, manifest.image.height) = (16, 16);

@@ -102,6 +102,20 @@ fn lost_input_brakes_within_204_ms_and_the_clutch_must_be_closed_again() {
 }
 
 #[test]
+fn closing_the_clutch_moves_no_finger_that_had_to_brake_when_it_opened() {
+    let mut station = Station::armed();
+    let target = station.moved(ARM + 1, -0.9);
+    station.steer(1, target, ms(140));
+    station.operator.steering().open();
+    station.run(ms(400));
+    let (before, goals) = (station.status().sent, station.status().commanded);
+    station.steer(2, goals, ms(400));
+    assert_eq!(station.status().pilot, Pilot::Operator);
+    let moved = furthest(&before, &station.status().sent);
+    assert!(moved < 1e-6, "it moved by {moved} rad");
+}
+
+#[test]
 fn a_target_under_the_table_slides_the_hand_along_it() {
     let mut station = Station::armed();
     let (model, mut target) = (station.rig.model.clone(), station.moved(0, 0.55));
