@@ -14,6 +14,7 @@ mod retarget;
 mod session;
 mod socket;
 mod teleop;
+mod zmtp;
 
 pub use clutch::Opened;
 pub use config::{Config, Manus, NodeOrder};

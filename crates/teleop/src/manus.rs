@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use rgbs_core::{Stamped, Time};
 use tokio::time::{sleep, timeout};
-use zeromq::{PullSocket, Socket, SocketRecv};
 
 use crate::config::glove_id;
 use crate::message::are_on_a_hand;
+use crate::zmtp::Pull;
 use crate::{Fingertips, Manus, NodeOrder, Opened};
 
 /// A position and a quaternion.
@@ -91,14 +91,13 @@ impl Glove {
     }
 }
 
-/// Hands on every message, and connects afresh whenever there are none.
+/// Hands on every message, and connects afresh whenever there are none, or one is too long.
 pub(crate) async fn read(address: String, mut receive: impl FnMut(&[u8])) {
     loop {
-        let mut socket = PullSocket::new();
-        if let Ok(Ok(())) = timeout(RECONNECT, socket.connect(&address)).await {
+        if let Ok(Ok(mut socket)) = timeout(RECONNECT, Pull::connect(&address, MAX_BYTES)).await {
             for count in 1.. {
-                let Ok(Ok(message)) = timeout(RECONNECT, socket.recv()).await else { break };
-                message.get(0).inspect(|frame| receive(frame));
+                let Ok(Ok(frame)) = timeout(RECONNECT, socket.frame()).await else { break };
+                receive(frame);
                 if count % BURST == 0 {
                     sleep(Duration::from_millis(2)).await;
                 }

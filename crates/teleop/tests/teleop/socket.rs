@@ -1,11 +1,12 @@
 //! Who gets to steer, over a real socket on loopback.
 
-use std::net::TcpStream;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use rgbs_core::Time;
-use rgbs_teleop::{Action, Config, Link, Robot, Session};
+use rgbs_teleop::{Action, Config, Link, Manus, NodeOrder, Robot, Session};
 use serde_json::{Value, json};
 use tungstenite::client::ClientRequestBuilder;
 use tungstenite::stream::MaybeTlsStream;
@@ -157,4 +158,21 @@ fn the_headset_gets_the_line_and_ending_opens_the_clutch_and_closes_the_port() {
     session.end("it was stopped");
     assert_eq!(actions.try_iter().collect::<Vec<_>>(), [Action::Open]);
     assert!(matches!(Device::open(&url, None), Err(tungstenite::Error::Url(_) | tungstenite::Error::Io(_))));
+}
+
+#[test]
+fn a_glove_sender_that_declares_a_huge_frame_is_dropped_and_tried_again() {
+    let sender = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("tcp://{}", sender.local_addr().unwrap());
+    let manus = Some(Manus { address, glove: None, nodes: NodeOrder::Core });
+    let config = Config { listen: ([127, 0, 0, 1], 0).into(), manus, ..Config::default() };
+    let _session = Session::start(&config, teleop(&config, SETTINGS, 1), Witness(mpsc::channel().0)).unwrap();
+    for length in [1 << 60, u64::MAX] {
+        let (mut stream, mut greeting) = (sender.accept().unwrap().0, [0; 64]);
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.read_exact(&mut greeting).unwrap();
+        let ready = b"\x04\x1a\x05READY\x0bSocket-Type\0\0\0\x04PUSH";
+        stream.write_all(&[&greeting[..], ready, &[2], &length.to_be_bytes()].concat()).unwrap();
+        stream.read_to_end(&mut Vec::new()).unwrap();
+    }
 }
