@@ -484,7 +484,9 @@ def test_the_page_steers_with_controllers_where_the_operator_faces(sim, ready, h
     ]:
         headset.run(f"device.controllers.{press}")
         assert wait_for(lambda: daemon.call("teleop_poll")["pressed"], button) == [button]
-    headset.run("device.controllers.right.updateButtonValue('thumbstick', 1)")
+    # The click is over before the page has reconnected.
+    click = "device.controllers.right.updateButtonValue('thumbstick', {}); await frames_(2)"
+    headset.run(f"socket.close(); {click.format(1)}; {click.format(0)}")
     daemon.wait_until(lambda status: not status["armed"], "the stop")
 
 

@@ -15,6 +15,8 @@ export class Link {
   problem = "Connecting";
   #sequence = 0;
   #timer = 0;
+  /** A click is brief and messages can be dropped, so a stop is repeated until it has ended the arming. */
+  #isStopping = false;
   /** @type {WebSocket | null} */
   #socket = null;
   #token;
@@ -30,10 +32,12 @@ export class Link {
     this.#connect();
   }
 
-  /** @param {object} input */
+  /** @param {{ buttons: string[] }} input */
   send(input) {
+    this.#isStopping ||= input.buttons.includes("stop");
+    const buttons = this.#isStopping ? ["stop"] : input.buttons;
     if (this.feedback && this.#socket && this.#socket.bufferedAmount < MAX_BACKLOG_BYTES) {
-      this.#socket.send(JSON.stringify({ sequence: ++this.#sequence, ...input }));
+      this.#socket.send(JSON.stringify({ sequence: ++this.#sequence, ...input, buttons }));
     }
   }
 

@@ -30,6 +30,7 @@ const LENGTH = [
 export class Tracker {
   #space;
   #recentred = false;
+  #recentredAt = -Infinity;
   #changed = false;
   #lostAt = -Infinity;
   #isFist = false;
@@ -70,7 +71,11 @@ export class Tracker {
     // A clutch that cannot be seen is not a released one.
     const isSeen = (pads.length > 0 || leftFingers) && (rightPad || rightFingers) && !this.#changed;
     const isSure = wrist && head && !wrist.emulatedPosition && !head.emulatedPosition;
-    const recentred = this.#recentred;
+    // It is said for longer than the daemon bears silence, so that dropped messages cannot hide it.
+    if (this.#recentred) {
+      this.#recentredAt = now;
+    }
+    const recentred = now - this.#recentredAt < SETTLING_MS;
     this.#recentred = this.#changed = false;
     if (!isSeen || !isSure || frame.session.visibilityState !== "visible") {
       this.#lostAt = now;
@@ -125,7 +130,7 @@ function distance(a, b) {
 }
 
 /**
- * In the wrist's frame.
+ * In the wrist's frame. A hidden hand may be given as a guess, whose fist would keep the clutch closed.
  * @param {XRFrame} frame
  * @param {XRHand} hand
  * @returns {Fingers | undefined}
@@ -136,7 +141,7 @@ function fingers(frame, hand) {
   for (const name of [...TIPS, ...LENGTH]) {
     const joint = hand.get(name);
     const pose = wrist && joint && frame.getJointPose?.(joint, wrist);
-    if (!pose) {
+    if (!pose || pose.emulatedPosition) {
       return undefined;
     }
     points.push(zUp(pose.transform.position));

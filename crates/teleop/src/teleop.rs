@@ -225,11 +225,12 @@ impl Teleop {
         Ok(Some(Action::Steer { clutch: self.closings, target: drive.target }))
     }
 
-    /// A button that is already down on connecting was pressed for something else.
+    /// A button that is already down on connecting was pressed for something else, but a stop always counts.
     fn press(&mut self, input: &Input) -> Result<(), Opened> {
-        let Some((_, before)) = &self.newest else { return Ok(()) };
+        let before = self.newest.as_ref().map(|(_, before)| &before.buttons);
+        let is_new = |button: &&Button| before.map_or(**button == Button::Stop, |down| !down.contains(button));
         let mut result = Ok(());
-        for &button in input.buttons.iter().filter(|button| !before.buttons.contains(button)) {
+        for &button in input.buttons.iter().filter(is_new) {
             if !self.pressed.contains(&button) {
                 self.pressed.push(button);
             }

@@ -90,3 +90,12 @@ fn a_button_counts_once_and_not_if_it_was_down_on_connecting() {
     bench.send();
     assert_eq!(bench.teleop.take_pressed(), []);
 }
+
+#[test]
+fn a_stop_counts_even_if_it_was_down_on_connecting() {
+    let mut bench = Bench::steering();
+    bench.input.buttons = vec![Button::Home, Button::Stop];
+    bench.event(Event::Connected);
+    bench.send();
+    assert_eq!(bench.teleop.take_pressed(), [Button::Stop]);
+}
