@@ -209,7 +209,7 @@ fn group_affine(engine: &Engine, values: &[f32], grid: &Grid, group: usize, scal
 }
 
 #[inline(always)]
-fn sum_and_squares(pixels: &[f32], channels: usize, group: Range<usize>) -> [f64; 2] {
+pub(crate) fn sum_and_squares(pixels: &[f32], channels: usize, group: Range<usize>) -> [f64; 2] {
     let (mut sums, mut squares, mut odd) = ([0.0; SUM_LANES], [0.0; SUM_LANES], [0.0; 2]);
     for pixel in pixels.chunks_exact(channels) {
         let (whole, rest) = pixel[group.clone()].as_chunks::<SUM_LANES>();

@@ -4,12 +4,14 @@
 //! The packed layers sum every output in one fixed order, so results do not depend on the thread count or on the batch.
 
 mod arena;
+mod attention;
 mod bandwidth;
 mod bytes;
 mod choice;
 mod conv;
 mod direct;
 mod finish;
+mod layer_norm;
 mod method;
 mod operation;
 mod packed;

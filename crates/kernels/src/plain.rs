@@ -96,9 +96,7 @@ impl PlainNorm {
             Statistics::Groups(groups) => {
                 let first = channels_first(y)?;
                 let grouped = first.reshape((y.dim(0)?, *groups, ()))?;
-                let centred = grouped.broadcast_sub(&grouped.mean_keepdim(2)?)?;
-                let normed = centred.broadcast_div(&(centred.sqr()?.mean_keepdim(2)? + NORM_EPSILON)?.sqrt()?)?;
-                channels_last(&normed.reshape(first.shape())?)?
+                channels_last(&standardised(&grouped, 2)?.reshape(first.shape())?)?
             }
         };
         normed.broadcast_mul(&self.scale)?.broadcast_add(&self.shift)
@@ -142,7 +140,28 @@ pub fn max_pool(input: &Tensor, window: Window) -> Result<Tensor> {
 pub fn spatial_softmax(input: &Tensor, grid: &[f32]) -> Result<Tensor> {
     let (batch, height, width, channels) = input.dims4()?;
     let maps = channels_first(input)?.reshape((batch * channels, height * width))?;
-    let weights = maps.broadcast_sub(&maps.max_keepdim(1)?)?.exp()?;
     let grid = Tensor::from_slice(grid, (height * width, 2), input.device())?.to_dtype(input.dtype())?;
-    weights.broadcast_div(&weights.sum_keepdim(1)?)?.matmul(&grid)?.reshape((batch, 1, 1, 2 * channels))
+    softmax(&maps, 1)?.matmul(&grid)?.reshape((batch, 1, 1, 2 * channels))
+}
+
+pub fn layer_norm(input: &Tensor, scale: &[f32], shift: &[f32]) -> Result<Tensor> {
+    let vector = |values: &[f32]| Tensor::new(values, input.device())?.to_dtype(input.dtype());
+    standardised(input, 3)?.broadcast_mul(&vector(scale)?)?.broadcast_add(&vector(shift)?)
+}
+
+pub fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, heads: usize) -> Result<Tensor> {
+    let by_head = |x: &Tensor| x.reshape((x.dim(2)?, heads, ()))?.transpose(0, 1)?.contiguous();
+    let scale = ((queries.dim(3)? / heads) as f64).sqrt().recip();
+    let scores = (by_head(queries)?.matmul(&by_head(keys)?.t()?.contiguous()?)? * scale)?;
+    softmax(&scores, 2)?.matmul(&by_head(values)?)?.transpose(0, 1)?.reshape(queries.shape())
+}
+
+fn softmax(scores: &Tensor, axis: usize) -> Result<Tensor> {
+    let weights = scores.broadcast_sub(&scores.max_keepdim(axis)?)?.exp()?;
+    weights.broadcast_div(&weights.sum_keepdim(axis)?)
+}
+
+fn standardised(values: &Tensor, axis: usize) -> Result<Tensor> {
+    let centred = values.broadcast_sub(&values.mean_keepdim(axis)?)?;
+    centred.broadcast_div(&(centred.sqr()?.mean_keepdim(axis)? + NORM_EPSILON)?.sqrt()?)
 }

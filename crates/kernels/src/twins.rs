@@ -239,6 +239,27 @@ proptest! {
         let twin = plain::spatial_softmax(&wide(&x)?, &grid)?;
         compare(Isa::available(), &twin, 1e-5, |engine| engine.spatial_softmax(&x, &grid))?;
     }
+
+    #[test]
+    fn layer_norm_matches(shape in images(1..140_usize), offset in -3.0..3.0, seed: u64) {
+        let mut random = Random(seed);
+        let (x, scale, shift) = ((random.tensor(&shape)? + offset)?, random.values(shape[3]), random.values(shape[3]));
+        let twin = plain::layer_norm(&wide(&x)?, &scale, &shift)?;
+        compare(Isa::available(), &twin, 1e-4, |engine| engine.layer_norm(&x, &scale, &shift))?;
+    }
+
+    #[test]
+    fn attention_matches(
+        (count, items, heads, depth) in (1..80_usize, 1..150_usize, 1..4_usize, prop_oneof![1..40_usize, Just(131)]),
+        sharpness in 0.1..100.0,
+        seed: u64,
+    ) {
+        let mut random = Random(seed);
+        let mut sequence = |rows| random.tensor(&[1, 1, rows, heads * depth]);
+        let (queries, keys, values) = ((sequence(count)? * sharpness)?, sequence(items)?, sequence(items)?);
+        let twin = plain::attention(&wide(&queries)?, &wide(&keys)?, &wide(&values)?, heads)?;
+        compare(Isa::available(), &twin, 5e-5, |engine| engine.attention(&queries, &keys, &values, heads))?;
+    }
 }
 
 /// A dot product is largest when its operands are parallel, and a pair's sum when they are also sparse.
@@ -332,5 +353,21 @@ fn operands_of_the_wrong_shape_are_errors() -> Result<()> {
     assert!(conv.forward(&x.to_dtype(DType::F64)?).is_err());
     assert!(conv.forward_with(&x, Extras { film: Some(&odd), residual: None }).is_err());
     assert!(conv.forward_with(&x, Extras { film: None, residual: Some(&x) }).is_err());
+    Ok(())
+}
+
+#[test]
+fn attention_and_layer_norm_refuse_wrong_shapes_and_keep_a_nan() -> Result<()> {
+    let (good, wider) = (Random(0).tensor(&[1, 1, 3, 4])?, Random(0).tensor(&[1, 1, 3, 6])?);
+    let bad = good.slice_assign(&[0..1, 0..1, 1..2, 2..3], &Tensor::full(f32::NAN, (1, 1, 1, 1), &Device::Cpu)?)?;
+    for engine in [Engine::open(Backend::Cpu, 1)?, Engine::open(Backend::Plain, 1)?] {
+        assert!([0, 3].iter().all(|&heads| engine.attention(&good, &good, &good, heads).is_err()));
+        assert!(engine.attention(&good, &wider, &wider, 2).is_err());
+        assert!(engine.attention(&good, &good, &wider, 2).is_err());
+        assert!(engine.layer_norm(&wider, &[1.0; 4], &[0.0; 4]).is_err());
+        for result in [engine.attention(&good, &bad, &good, 2)?, engine.layer_norm(&bad, &[1.0; 4], &[0.0; 4])?] {
+            assert!(values(&result)?.iter().any(|value| value.is_nan()), "{}", engine.name());
+        }
+    }
     Ok(())
 }
