@@ -22,6 +22,13 @@ def browser():
 
 
 @pytest.fixture
+def folder(tmp_path):
+    """pytest would keep the checkpoints, which are large."""
+    yield tmp_path
+    shutil.rmtree(tmp_path)
+
+
+@pytest.fixture
 def sim():
     with station() as simulator:
         yield simulator

@@ -97,13 +97,6 @@ def check(model, folder):
 
 
 @pytest.fixture
-def folder(tmp_path):
-    """pytest would keep the checkpoints, which are large."""
-    yield tmp_path
-    shutil.rmtree(tmp_path)
-
-
-@pytest.fixture
 def plugin(folder):
     return shutil.copytree(FIXTURES / "plugin", folder / "plugin")
 

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
-use rgbs_core::Manifest;
+use rgbs_core::{Manifest, NODES};
 
-use crate::config::{Config, camera_name};
+use crate::act::Act;
+use crate::config::{Config, FILE, HeadSettings, TOUCH, camera_name};
 use crate::encoder::Encoder;
 use crate::folder::Folder;
 use crate::layers::Inventory;
+use crate::mlp::Mlp;
 use crate::processor::Processors;
 use crate::tensors::TensorFile;
 use crate::unet::Unet;
@@ -45,8 +47,12 @@ impl Checkpoint {
         let fix = "copy the whole policy folder; weights are read from safetensors only, and adapters must be merged";
         let weights = TensorFile::open(folder, WEIGHTS, fix)?;
         let mut inventory = Inventory::new(&weights);
-        Encoder::build_all(&mut inventory, &config)?;
-        Unet::build(&mut inventory, &config)?;
+        Encoder::build(&mut inventory, &config)?;
+        match &config.head {
+            HeadSettings::Diffusion(settings, _) => Unet::build(&mut inventory, &config, settings).map(drop),
+            HeadSettings::Mlp(settings) => Mlp::build(&mut inventory, &config, settings).map(drop),
+            HeadSettings::Act(settings) => Act::build(&mut inventory, &config, settings).map(drop),
+        }?;
         inventory.finish()?;
 
         let processors = Processors::read(folder, &config)?;
@@ -89,6 +95,9 @@ impl Checkpoint {
         if let Some(key) = &self.config.environment_key {
             let expected = "only cameras and joints: a robot cannot measure an environment state, so train without it";
             return Err(PolicyError::input("one of the policy's inputs", format!("`{key}`"), expected));
+        }
+        if ![0, NODES].contains(&shape.touch_nodes) {
+            return Err(PolicyError::setting(FILE, TOUCH, [shape.touch_nodes], format!("the hand's [{NODES}] nodes")));
         }
         if manifest.cameras != shape.cameras {
             return mismatch("cameras", &manifest.cameras, format!("{:?}, in that order", shape.cameras));

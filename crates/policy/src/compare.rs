@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Frame, Policy, PolicyError, Precision, Result};
+use crate::{Frame, Policy, PolicyError, Precision, Readings, Result};
 
 /// Relative to the size of the CPU's values. Summing in another order gives about 1e-6 in f32, and bf16 about 1e-2.
 const F32_AGREEMENT: f64 = 1e-3;
@@ -31,6 +31,7 @@ impl Difference {
 pub struct MadeUp {
     state: Vec<f32>,
     environment: Vec<f32>,
+    touch: Vec<f32>,
     rgb: Vec<u8>,
     saliency: Vec<f32>,
 }
@@ -42,6 +43,7 @@ impl MadeUp {
         Self {
             state: (0..shape.state_dim).map(|index| processors.state.unnormalise(index, 0.0)).collect(),
             environment: (0..shape.environment_dim).map(|at| processors.environment.unnormalise(at, 0.0)).collect(),
+            touch: (0..shape.touch_nodes).map(|node| (node % 3) as f32).collect(),
             rgb: (0..3 * pixels).map(|index| (index * 37 % 251) as u8).collect(),
             saliency: (0..pixels).map(|index| (index % 7) as f32 / 7.0).collect(),
         }
@@ -49,7 +51,7 @@ impl MadeUp {
 
     pub fn show(&self, policy: &mut Policy) -> Result<()> {
         let frames = vec![Frame { rgb: &self.rgb, saliency: Some(&self.saliency) }; policy.shape().cameras.len()];
-        policy.observe_with_environment(&self.state, &self.environment, &frames)
+        policy.observe(Readings { state: &self.state, environment: &self.environment, touch: &self.touch }, &frames)
     }
 }
 

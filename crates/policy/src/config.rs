@@ -5,18 +5,21 @@ use std::fmt::Debug;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::backbone::map_shape;
 use crate::folder::{Folder, parse};
+use crate::fusion::ATTENTION_HEADS;
 use crate::sampler::Schedule;
-use crate::{PolicyError, Result};
+use crate::{Fusion, PolicyError, Result, act, mlp, unet};
 
 pub const FILE: &str = "config.json";
 pub const STATE: &str = "observation.state";
+pub const TOUCH: &str = "observation.touch";
 pub const ACTION: &str = "action";
 
 /// No width may pass this, so that no product of sizes overflows.
-const MAX_WIDTH: usize = 65_536;
+pub const MAX_WIDTH: usize = 65_536;
 /// No tensor's size shows these two, so nothing else bounds the memory that they take.
-const MAX_HORIZON: usize = 1024;
+pub const MAX_HORIZON: usize = 1024;
 const MAX_IMAGE_SIDE: usize = 4096;
 
 /// What a policy takes and gives.
@@ -29,13 +32,32 @@ pub struct Shape {
     pub image_height: usize,
     /// Whether each frame comes with a saliency map.
     pub saliency: bool,
+    pub fusion: Fusion,
+    /// Zero unless the fusion takes each node's reading.
+    pub touch_nodes: usize,
     pub history: usize,
+    /// The rows that the head predicts. Diffusion Policy's start with the history, so its plans have fewer.
     pub horizon: usize,
+    pub plan_rows: usize,
     pub action_steps: usize,
+    /// Whether a plan is averaged with the earlier ones that reach its rows.
+    pub ensembles: bool,
     pub state_dim: usize,
     /// Zero unless the policy takes an environment state.
     pub environment_dim: usize,
     pub action_dim: usize,
+}
+
+impl Shape {
+    /// The rows of a plan that are meant to be executed. Ensembling uses them all.
+    pub fn executed_rows(&self) -> usize {
+        if self.ensembles { self.plan_rows } else { self.action_steps }
+    }
+
+    /// How many of the newest observations a plan may depend on.
+    pub fn memory(&self) -> usize {
+        if self.ensembles { self.plan_rows } else { self.history }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -45,33 +67,38 @@ pub struct Feature {
     pub shape: Vec<usize>,
 }
 
-/// The keys that shape the network. The others matter only to training.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Settings {
+/// The keys that all heads share. Those that neither this nor a head reads matter only to training.
+#[derive(Deserialize)]
+struct Settings {
     input_features: Map<String, Value>,
     output_features: Map<String, Value>,
     n_obs_steps: usize,
-    horizon: usize,
     n_action_steps: usize,
     vision_backbone: String,
     resize_shape: Option<[usize; 2]>,
     crop_ratio: Option<f64>,
     crop_shape: Option<[usize; 2]>,
-    fusion: Option<String>,
-    backbone_stages: Option<usize>,
-    pub use_group_norm: bool,
-    pub spatial_softmax_num_keypoints: usize,
-    pub use_separate_rgb_encoder_per_camera: bool,
-    pub down_dims: Vec<usize>,
-    pub kernel_size: usize,
-    pub n_groups: usize,
-    pub diffusion_step_embed_dim: usize,
-    pub use_film_scale_modulation: bool,
+}
+
+/// The keys that the plugin adds. Its first checkpoints lack the last two.
+#[derive(Deserialize)]
+struct Plugin {
+    fusion: Fusion,
+    backbone_stages: usize,
+    #[serde(default)]
+    touch_dim: usize,
+    #[serde(default)]
+    contact_threshold: f32,
+}
+
+pub enum HeadSettings {
+    Diffusion(unet::Settings, Schedule),
+    Mlp(mlp::Settings),
+    Act(act::Settings),
 }
 
 pub struct Config {
-    pub settings: Settings,
-    pub schedule: Schedule,
+    pub head: HeadSettings,
     pub shape: Shape,
     /// The full keys, in the order of `shape.cameras`.
     pub camera_keys: Vec<String>,
@@ -81,6 +108,8 @@ pub struct Config {
     /// Height and width after the resize, then after the crop.
     pub resized: [usize; 2],
     pub cropped: [usize; 2],
+    pub touch_dim: usize,
+    pub contact_threshold: f32,
 }
 
 pub fn require(good: bool, key: &str, found: impl Debug, expected: impl ToString) -> Result<()> {
@@ -105,37 +134,45 @@ impl Config {
         }
         let text = folder.text(FILE, "name a policy folder, such as LeRobot's checkpoints/last/pretrained_model")?;
         let kind = parse::<Kind>(FILE, &text)?.r#type;
-        let plugin = kind == "rgbs_diffusion";
-        require(plugin || kind == "diffusion", "type", &kind, "\"diffusion\" or \"rgbs_diffusion\"")?;
-        let (settings, schedule): (Settings, Schedule) = (parse(FILE, &text)?, parse(FILE, &text)?);
-        settings.check()?;
-        schedule.check()?;
+        let (head, settings) = (HeadSettings::read(&kind, &text)?, parse::<Settings>(FILE, &text)?);
+        let Plugin { fusion, backbone_stages, touch_dim, contact_threshold } =
+            if kind.starts_with("rgbs_") { Plugin::read(&text)? } else { Plugin::STOCK };
+        let history = settings.n_obs_steps;
+        let (horizon, plan_rows) = match head {
+            HeadSettings::Diffusion(unet::Settings { horizon, .. }, _) => {
+                (horizon, horizon + 1 - within("n_obs_steps", history, horizon)?)
+            }
+            HeadSettings::Mlp(mlp::Settings { chunk_size, .. })
+            | HeadSettings::Act(act::Settings { chunk_size, .. }) => (chunk_size, chunk_size),
+        };
 
         let (inputs, outputs) = (features(&settings.input_features)?, features(&settings.output_features)?);
         let cameras: Vec<_> = inputs.iter().filter(|(_, feature)| feature.kind == "VISUAL").collect();
         let environment_key = inputs.iter().find(|(_, feature)| feature.kind == "ENV").map(|(key, _)| key.clone());
         let sees = !cameras.is_empty() || environment_key.is_some();
         require(sees, "input_features", keys(&inputs), "a camera or an environment state among them")?;
+        require(!cameras.is_empty() || fusion == Fusion::VisionOnly, "input_features", keys(&inputs), "a camera")?;
         let image = image_size(&cameras)?;
         let (resized, cropped) = if cameras.is_empty() { (image, image) } else { settings.resize_and_crop(image)? };
 
-        let fusion = if plugin { settings.fusion.as_deref().unwrap_or_default() } else { "vision_only" };
-        require(["rgbs", "vision_only"].contains(&fusion), "fusion", fusion, "\"rgbs\" or \"vision_only\"")?;
         let stages: &[usize] = match settings.vision_backbone.as_str() {
             "resnet34" => &[3, 4, 6, 3],
             name if name == "resnet18" || cameras.is_empty() => &[2, 2, 2, 2],
             name => return Err(PolicyError::setting(FILE, "vision_backbone", name, "\"resnet18\" or \"resnet34\"")),
         };
-        let kept = if plugin { within("backbone_stages", settings.backbone_stages.unwrap_or(0), 4)? } else { 4 };
 
         let shape = Shape {
             cameras: cameras.iter().map(|(key, _)| camera_name(key).into()).collect(),
             image_width: image[1],
             image_height: image[0],
-            saliency: fusion == "rgbs",
-            history: settings.n_obs_steps,
-            horizon: settings.horizon,
-            action_steps: settings.n_action_steps,
+            saliency: fusion.reads_saliency(),
+            fusion,
+            touch_nodes: if fusion.reads_touch() { vector_length("input_features", &inputs, TOUCH)? } else { 0 },
+            history: within("n_obs_steps", history, MAX_HORIZON)?,
+            horizon,
+            plan_rows,
+            action_steps: within("n_action_steps", settings.n_action_steps, plan_rows)?,
+            ensembles: matches!(&head, HeadSettings::Act(act) if act.temporal_ensemble_coeff.is_some()),
             state_dim: vector_length("input_features", &inputs, STATE)?,
             environment_dim: environment_key
                 .as_ref()
@@ -143,40 +180,101 @@ impl Config {
             action_dim: vector_length("output_features", &outputs, ACTION)?,
         };
         let camera_keys = cameras.iter().map(|(key, _)| key.clone()).collect();
-        Ok(Self { settings, schedule, shape, camera_keys, environment_key, stages: &stages[..kept], resized, cropped })
+        let stages = &stages[..backbone_stages];
+        let config =
+            Self { head, shape, camera_keys, environment_key, stages, resized, cropped, touch_dim, contact_threshold };
+        if let HeadSettings::Act(act) = &config.head {
+            act.check_with(&config)?;
+        }
+        Ok(config)
     }
 
-    /// The values that one observation adds to the conditioning.
+    pub fn schedule(&self) -> Option<&Schedule> {
+        if let HeadSettings::Diffusion(_, schedule) = &self.head { Some(schedule) } else { None }
+    }
+
+    pub fn group_norm(&self) -> bool {
+        matches!(&self.head, HeadSettings::Diffusion(unet, _) if unet.use_group_norm)
+    }
+
+    /// The cameras that share a backbone.
+    pub fn batch(&self) -> usize {
+        match &self.head {
+            HeadSettings::Diffusion(unet, _) if unet.use_separate_rgb_encoder_per_camera => 1,
+            _ => self.shape.cameras.len().max(1),
+        }
+    }
+
+    /// The values in one vector of visual features.
+    pub fn feature_width(&self) -> usize {
+        match &self.head {
+            HeadSettings::Diffusion(unet, _) => 2 * unet.spatial_softmax_num_keypoints,
+            HeadSettings::Mlp(mlp) => 2 * mlp.spatial_softmax_num_keypoints,
+            HeadSettings::Act(act) => act.dim_model,
+        }
+    }
+
+    /// The rows and columns of one camera's feature vectors.
+    pub fn feature_grid(&self) -> [usize; 2] {
+        match &self.head {
+            HeadSettings::Act(act) => act.patch().output_size(map_shape(self.cropped, self.stages.len()).1),
+            _ => [1, 1],
+        }
+    }
+
+    /// Of all cameras.
+    pub fn feature_vectors(&self) -> usize {
+        self.shape.cameras.len() * self.feature_grid().iter().product::<usize>()
+    }
+
+    pub fn extra_width(&self) -> usize {
+        self.shape.fusion.extra_vectors(self.shape.cameras.len()) * self.touch_dim
+    }
+
+    /// An observation's vector is its state, its features, the fusion's extra vector and any environment state.
     pub fn observation_width(&self) -> usize {
-        let features = self.shape.cameras.len() * 2 * self.settings.spatial_softmax_num_keypoints;
-        self.shape.state_dim + features + self.shape.environment_dim
+        let features = self.feature_vectors() * self.feature_width();
+        self.shape.state_dim + features + self.extra_width() + self.shape.environment_dim
+    }
+}
+
+impl HeadSettings {
+    fn read(kind: &str, text: &str) -> Result<Self> {
+        let head = match kind {
+            "diffusion" | "rgbs_diffusion" => Self::Diffusion(parse(FILE, text)?, parse(FILE, text)?),
+            "act" | "rgbs_act" => Self::Act(parse(FILE, text)?),
+            "rgbs_mlp" => Self::Mlp(parse(FILE, text)?),
+            _ => {
+                let expected = "diffusion, act, rgbs_diffusion, rgbs_act or rgbs_mlp";
+                return Err(PolicyError::setting(FILE, "type", kind, expected));
+            }
+        };
+        match &head {
+            Self::Diffusion(unet, schedule) => unet.check().and_then(|()| schedule.check()),
+            Self::Mlp(mlp) => mlp.check(),
+            Self::Act(act) => act.check(),
+        }?;
+        Ok(head)
+    }
+}
+
+impl Plugin {
+    const STOCK: Self = Self { fusion: Fusion::VisionOnly, backbone_stages: 4, touch_dim: 0, contact_threshold: 0.0 };
+
+    fn read(text: &str) -> Result<Self> {
+        let plugin @ Self { fusion, touch_dim, contact_threshold: threshold, .. } = parse::<Self>(FILE, text)?;
+        within("backbone_stages", plugin.backbone_stages, 4)?;
+        if fusion.reads_touch() || fusion == Fusion::Late {
+            let whole_heads = within("touch_dim", touch_dim, MAX_WIDTH)?.is_multiple_of(ATTENTION_HEADS);
+            require(whole_heads, "touch_dim", touch_dim, format!("a multiple of {ATTENTION_HEADS}"))?;
+        }
+        let usable = fusion != Fusion::Binary || (0.0 < threshold && threshold < 1.0);
+        require(usable, "contact_threshold", threshold, "a number between 0 and 1")?;
+        Ok(plugin)
     }
 }
 
 impl Settings {
-    fn check(&self) -> Result<()> {
-        let Self { horizon, down_dims, kernel_size, n_groups, diffusion_step_embed_dim: embedding, .. } = self;
-        within("horizon", *horizon, MAX_HORIZON)?;
-        within("n_obs_steps", self.n_obs_steps, *horizon)?;
-        within("n_action_steps", self.n_action_steps, horizon - self.n_obs_steps + 1)?;
-        within("spatial_softmax_num_keypoints", self.spatial_softmax_num_keypoints, MAX_WIDTH)?;
-        within("kernel_size", *kernel_size, MAX_HORIZON)?;
-        within("n_groups", *n_groups, MAX_WIDTH)?;
-        within("diffusion_step_embed_dim", *embedding, MAX_WIDTH)?;
-        require(kernel_size % 2 == 1, "kernel_size", kernel_size, "an odd number")?;
-        require(*embedding >= 4 && embedding % 2 == 0, "diffusion_step_embed_dim", embedding, "an even number from 4")?;
-        let levels = down_dims.len();
-        require(levels > 0, "down_dims", down_dims, "at least one width")?;
-        let halves = horizon.trailing_zeros() as usize >= levels;
-        require(halves, "horizon", horizon, format!("a multiple of 2^{levels}, as `down_dims` has {levels} levels"))?;
-        for &width in down_dims {
-            within("down_dims", width, MAX_WIDTH)?;
-            require(width % n_groups == 0, "down_dims", down_dims, format!("multiples of `n_groups`, {n_groups}"))?;
-        }
-        let groups = crate::unet::FINAL_GROUPS;
-        require(down_dims[0] % groups == 0, "down_dims", down_dims, format!("a multiple of {groups} first"))
-    }
-
     fn resize_and_crop(&self, image: [usize; 2]) -> Result<([usize; 2], [usize; 2])> {
         let Some(resized) = self.resize_shape else {
             let cropped = self.crop_shape.unwrap_or(image);

@@ -1,98 +1,106 @@
-//! The image encoder: a ResNet, a spatial softmax and a linear layer.
+//! From one observation's images and touch to its features, for every head and fusion.
 
 use candle_core::Tensor;
-use rgbs_kernels::{Activation, Conv, Engine, Extras, Window};
+use rgbs_kernels::{Activation, Conv, Engine, Window};
 
 use crate::Result;
-use crate::config::Config;
+use crate::backbone::{Backbone, map_shape};
+use crate::config::{Config, HeadSettings};
+use crate::fusion::{Fuser, View};
 use crate::layers::{Builder, Layer};
 
-const STEM_WIDTH: usize = 64;
-const STEM: Window = Window::square(7, 2, 3);
-const STEM_POOL: Window = Window::square(3, 2, 1);
-/// LeRobot numbers the ResNet's children: convolution, norm, ReLU and pool come before the stages.
-const FIRST_STAGE: usize = 4;
-/// Where LeRobot replaces BatchNorm.
-const CHANNELS_PER_GROUP: usize = 16;
-
 pub struct Encoder<L> {
-    stem: L,
-    blocks: Vec<Block<L>>,
-    keypoints: L,
-    grid: Vec<f32>,
+    /// One for all cameras, or one each.
+    towers: Vec<Tower<L>>,
+    fuser: Fuser<L>,
+}
+
+struct Tower<L> {
+    backbone: Backbone<L>,
+    /// ACT has none: it keeps a vector for each patch of the map.
+    keypoints: Option<Keypoints<L>>,
     out: L,
 }
 
-struct Block<L> {
-    first: L,
-    second: L,
-    shortcut: Option<L>,
+/// LeRobot's spatial softmax.
+pub struct Keypoints<L> {
+    maps: L,
+    grid: Vec<f32>,
 }
 
 impl<L> Encoder<L> {
-    /// One for all cameras, or one each.
-    pub fn build_all(builder: &mut impl Builder<Layer = L>, config: &Config) -> Result<Vec<Self>> {
+    pub fn build(builder: &mut impl Builder<Layer = L>, config: &Config) -> Result<Self> {
         let cameras = config.shape.cameras.len();
-        if cameras > 0 && !config.settings.use_separate_rgb_encoder_per_camera {
-            return Ok(vec![Self::build(builder, config, "diffusion.rgb_encoder", cameras)?]);
-        }
-        (0..cameras).map(|camera| Self::build(builder, config, &format!("diffusion.rgb_encoder.{camera}"), 1)).collect()
-    }
-
-    fn build(builder: &mut impl Builder<Layer = L>, config: &Config, prefix: &str, batch: usize) -> Result<Self> {
-        let conv = |names: [String; 2], inputs, outputs, window, [height, width]: [usize; 2]| {
-            let [conv, norm] = names.map(|name| format!("{prefix}.backbone.{name}"));
-            let groups = config.settings.use_group_norm.then_some(outputs / CHANNELS_PER_GROUP);
-            Layer::conv2d(conv, inputs, outputs, window, [batch, height, width]).without_bias().norm(norm, groups)
-        };
-        let colours = 3 + usize::from(config.shape.saliency);
-        let stem = conv(["0".into(), "1".into()], colours, STEM_WIDTH, STEM, config.cropped);
-        let stem = builder.layer(stem.then(Activation::Relu))?;
-
-        let (mut width, mut size) = (STEM_WIDTH, STEM_POOL.output_size(STEM.output_size(config.cropped)));
-        let mut blocks = Vec::new();
-        for (stage, &count) in config.stages.iter().enumerate() {
-            for block in 0..count {
-                let names = |parts: [&str; 2]| parts.map(|part| format!("{}.{block}.{part}", FIRST_STAGE + stage));
-                let (inputs, before) = (width, size);
-                width = STEM_WIDTH << stage;
-                let stride = width / inputs;
-                let window = Window::square(3, stride, 1);
-                size = window.output_size(before);
-                let first = conv(names(["conv1", "bn1"]), inputs, width, window, before);
-                let second = conv(names(["conv2", "bn2"]), width, width, Window::square(3, 1, 1), size);
-                let halve = Window::square(1, stride, 0);
-                let shortcut = conv(names(["downsample.0", "downsample.1"]), inputs, width, halve, before);
-                blocks.push(Block {
-                    first: builder.layer(first.then(Activation::Relu))?,
-                    second: builder.layer(second.then(Activation::Relu))?,
-                    shortcut: (stride > 1).then(|| builder.layer(shortcut)).transpose()?,
-                });
+        let prefixes = match &config.head {
+            _ if cameras == 0 => Vec::new(),
+            HeadSettings::Diffusion(unet, _) if unet.use_separate_rgb_encoder_per_camera => {
+                (0..cameras).map(|camera| format!("diffusion.rgb_encoder.{camera}")).collect()
             }
-        }
+            HeadSettings::Diffusion(..) => vec!["diffusion.rgb_encoder".into()],
+            HeadSettings::Mlp(_) => vec!["model.rgb_encoder".into()],
+            HeadSettings::Act(_) => vec!["model".into()],
+        };
+        let towers = prefixes.iter().map(|prefix| Tower::build(builder, config, prefix)).collect::<Result<_>>()?;
+        Ok(Self { towers, fuser: Fuser::build(builder, config)? })
+    }
+}
 
-        let points = config.settings.spatial_softmax_num_keypoints;
-        let usual_input = [batch, size[0], size[1]];
-        let keypoints = Layer::conv2d(format!("{prefix}.pool.nets"), width, points, Window::POINT, usual_input);
+impl<L> Tower<L> {
+    fn build(builder: &mut impl Builder<Layer = L>, config: &Config, prefix: &str) -> Result<Self> {
+        let backbone = Backbone::build(builder, config, prefix)?;
+        let (channels, [rows, columns]) = map_shape(config.cropped, config.stages.len());
+        let (input, width) = ([config.batch(), rows, columns], config.feature_width());
+        let (keypoints, out) = if let HeadSettings::Act(act) = &config.head {
+            let name = format!("{prefix}.encoder_img_feat_input_proj");
+            (None, Layer::conv2d(name, channels, width, act.patch(), input))
+        } else {
+            let keypoints = Keypoints::build(builder, prefix, channels, width / 2, input)?;
+            (Some(keypoints), Layer::linear(format!("{prefix}.out"), width, width).then(Activation::Relu))
+        };
+        Ok(Self { backbone, keypoints, out: builder.layer(out)? })
+    }
+}
+
+impl<L> Keypoints<L> {
+    /// `input` is the maps' batch, height and width.
+    pub fn build(
+        builder: &mut impl Builder<Layer = L>,
+        prefix: &str,
+        channels: usize,
+        points: usize,
+        input: [usize; 3],
+    ) -> Result<Self> {
+        let maps = Layer::conv2d(format!("{prefix}.pool.nets"), channels, points, Window::POINT, input);
         Ok(Self {
-            stem,
-            blocks,
-            keypoints: builder.layer(keypoints)?,
-            grid: builder.buffer(&format!("{prefix}.pool.pos_grid"), &[size[0] * size[1], 2])?,
-            out: builder
-                .layer(Layer::linear(format!("{prefix}.out"), 2 * points, 2 * points).then(Activation::Relu))?,
+            maps: builder.layer(maps)?,
+            grid: builder.buffer(&format!("{prefix}.pool.pos_grid"), &[input[1] * input[2], 2])?,
         })
     }
 }
 
+impl Keypoints<Conv> {
+    /// `[batch, 1, 1, 2 * points]`.
+    pub fn forward(&self, engine: &Engine, maps: &Tensor) -> candle_core::Result<Tensor> {
+        engine.spatial_softmax(&self.maps.forward(maps)?, &self.grid)
+    }
+}
+
 impl Encoder<Conv> {
-    /// From `[batch, height, width, colours]` to `[batch, 1, 1, features]`.
-    pub fn forward(&self, engine: &Engine, images: &Tensor) -> candle_core::Result<Tensor> {
-        let mut x = engine.max_pool(&self.stem.forward(images)?, STEM_POOL)?;
-        for Block { first, second, shortcut } in &self.blocks {
-            let residual = shortcut.as_ref().map_or_else(|| Ok(x.clone()), |shortcut| shortcut.forward(&x))?;
-            x = second.forward_with(&first.forward(&x)?, Extras { residual: Some(&residual), film: None })?;
+    /// `images` has a batch for each backbone. Gives each camera's features, and then the fusion's extra vector.
+    pub fn forward(&self, engine: &Engine, images: &[Tensor], touch: &[f32]) -> candle_core::Result<Vec<f32>> {
+        let (mut views, mut features, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        for (Tower { backbone, keypoints, out }, images) in self.towers.iter().zip(images) {
+            let maps = self.fuser.maps(engine, backbone, images)?;
+            let pooled = keypoints.as_ref().map_or_else(|| Ok(maps.clone()), |points| points.forward(engine, &maps))?;
+            let vectors = out.forward(&pooled)?;
+            features.push(vectors.reshape((1, 1, (), vectors.dim(3)?))?);
+            views.push(View { images, maps });
         }
-        self.out.forward(&engine.spatial_softmax(&self.keypoints.forward(&x)?, &self.grid)?)
+        if !features.is_empty() {
+            for part in self.fuser.fuse(engine, Tensor::cat(&features, 2)?, &views, touch)? {
+                values.extend(part.flatten_all()?.to_vec1::<f32>()?);
+            }
+        }
+        Ok(values)
     }
 }

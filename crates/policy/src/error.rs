@@ -91,3 +91,12 @@ pub(crate) fn first_non_finite(values: &[f32]) -> Option<usize> {
     let finite = values.iter().fold(true, |finite, value| finite & value.is_finite());
     if finite { None } else { values.iter().position(|value| !value.is_finite()) }
 }
+
+/// Checked at each stage, since clipping would turn an infinity into a plausible action.
+pub(crate) fn finite_values(tensor: candle_core::Tensor) -> Result<Vec<f32>> {
+    finite(tensor.flatten_all()?.to_vec1()?)
+}
+
+pub(crate) fn finite(values: Vec<f32>) -> Result<Vec<f32>> {
+    if first_non_finite(&values).is_some() { Err(PolicyError::NotFinite) } else { Ok(values) }
+}

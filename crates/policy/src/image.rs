@@ -1,4 +1,4 @@
-//! From a frame to the encoder's input, in LeRobot's order: normalise, append S, resize, crop.
+//! From a frame to the encoder's input, in LeRobot's order: normalise, append or paint S, resize, crop.
 
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::F32;
@@ -7,14 +7,17 @@ use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use crate::config::Config;
 use crate::error::check_values;
 use crate::processor::Scaling;
-use crate::{PolicyError, Result};
+use crate::{Fusion, PolicyError, Result};
+
+/// In normalised units. Under ImageNet's statistics it is magenta.
+const OVERLAY_COLOUR: [f32; 3] = [2.0, -2.0, 2.0];
 
 /// One camera's part of an observation, at the size in the policy's [`Shape`](crate::Shape).
 #[derive(Clone, Copy, Debug)]
 pub struct Frame<'a> {
     /// Rows of 8-bit RGB, top row first.
     pub rgb: &'a [u8],
-    /// One value a pixel. A policy without the fourth channel ignores it.
+    /// One value a pixel. A policy whose fusion does not read it ignores it.
     pub saliency: Option<&'a [f32]>,
 }
 
@@ -23,6 +26,8 @@ pub struct Preparer {
     camera: String,
     /// The normalised value of each colour's levels.
     levels: [[f32; 256]; 3],
+    fusion: Fusion,
+    contact_threshold: f32,
     colours: usize,
     size: [usize; 2],
     resized: [usize; 2],
@@ -36,7 +41,9 @@ impl Preparer {
             camera: camera.into(),
             levels: [0, 1, 2]
                 .map(|colour| std::array::from_fn(|level| scaling.normalise(colour, level as f32 / 255.0))),
-            colours: 3 + usize::from(config.shape.saliency),
+            fusion: config.shape.fusion,
+            contact_threshold: config.contact_threshold,
+            colours: 3 + usize::from(config.shape.saliency && config.shape.fusion != Fusion::Overlay),
             size: [config.shape.image_height, config.shape.image_width],
             resized: config.resized,
             cropped: config.cropped,
@@ -60,7 +67,7 @@ impl Preparer {
             ));
         }
         let saliency = frame.saliency.unwrap_or_default();
-        if self.colours > 3 {
+        if self.fusion.reads_saliency() {
             check_values(&format!("camera `{camera}`'s saliency map"), saliency, height * width)?;
         }
         // torchvision rounds half a margin to even.
@@ -68,8 +75,17 @@ impl Preparer {
             [0, 1].map(|axis| ((self.resized[axis] - self.cropped[axis]) as f64 / 2.0).round_ties_even() as usize);
         for colour in 0..self.colours {
             let plane = match self.levels.get(colour) {
+                Some(levels) if self.fusion == Fusion::Overlay => {
+                    let values = frame.rgb.chunks_exact(3).map(|pixel| levels[usize::from(pixel[colour])]);
+                    let paint =
+                        |(value, share): (f32, &f32)| F32::new(value + share * (OVERLAY_COLOUR[colour] - value));
+                    values.zip(saliency).map(paint).collect()
+                }
                 Some(levels) => {
                     frame.rgb.chunks_exact(3).map(|pixel| F32::new(levels[usize::from(pixel[colour])])).collect()
+                }
+                None if self.fusion == Fusion::Binary => {
+                    saliency.iter().map(|&value| F32::new((value > self.contact_threshold).into())).collect()
                 }
                 None => saliency.iter().copied().map(F32::new).collect(),
             };

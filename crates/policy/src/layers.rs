@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use candle_core::{Device, Tensor};
 use rgbs_kernels::{Activation, Conv, ConvSpec, Engine, Norm, Precision, Window};
 
 use crate::tensors::TensorFile;
@@ -18,6 +19,13 @@ pub trait Builder {
     fn layer(&mut self, layer: Layer) -> Result<Self::Layer>;
     /// A tensor that belongs to no layer.
     fn buffer(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>>;
+    /// Any tensors whose names start so are not for inference.
+    fn for_training(&mut self, _prefix: &str) {}
+}
+
+/// A linear layer's input.
+pub fn row(values: impl IntoIterator<Item = f32>, device: &Device) -> candle_core::Result<Tensor> {
+    Tensor::from_iter(values, device)?.reshape((1, 1, 1, ()))
 }
 
 /// A PyTorch module with weights, and the modules fused into it.
@@ -32,6 +40,8 @@ pub struct Layer {
     activation: Activation,
     /// Only these inputs of a linear layer.
     columns: Option<Range<usize>>,
+    /// Only this third of the outputs of an attention module's projection.
+    third: Option<usize>,
     usual_input: [usize; 3],
 }
 
@@ -45,8 +55,14 @@ impl Layer {
             norm: None,
             activation: Activation::None,
             columns: None,
+            third: None,
             usual_input: [1; 3],
         }
+    }
+
+    /// PyTorch keeps the layers for the queries, the keys and the values in one tensor, in that order.
+    pub fn attention_input(module: &str, width: usize, third: usize) -> Self {
+        Self { third: Some(third), ..Self::linear(format!("{module}.in_proj"), width, 3 * width) }
     }
 
     pub fn conv1d(name: String, inputs: usize, outputs: usize, window: Window) -> Self {
@@ -85,6 +101,10 @@ impl Layer {
         &self.name
     }
 
+    fn tensor(&self, part: &str) -> String {
+        format!("{}{}{part}", self.name, if self.third.is_some() { '_' } else { '.' })
+    }
+
     pub fn inputs_and_outputs(&self) -> (usize, usize) {
         if self.window.transposed { (self.shape[0], self.shape[1]) } else { (self.shape[1], self.shape[0]) }
     }
@@ -114,9 +134,9 @@ impl Builder for Inventory<'_> {
 
     fn layer(&mut self, layer: Layer) -> Result<()> {
         let (_, outputs) = layer.inputs_and_outputs();
-        self.buffer(&format!("{}.weight", layer.name), &layer.shape)?;
+        self.buffer(&layer.tensor("weight"), &layer.shape)?;
         if layer.bias {
-            self.buffer(&format!("{}.bias", layer.name), &[outputs])?;
+            self.buffer(&layer.tensor("bias"), &[outputs])?;
         }
         if let Some((name, groups)) = &layer.norm {
             for part in if groups.is_some() { &BATCH_NORM[..2] } else { &BATCH_NORM } {
@@ -132,6 +152,10 @@ impl Builder for Inventory<'_> {
         self.file.check(name, shape)?;
         self.used.insert(name.into());
         Ok(Vec::new())
+    }
+
+    fn for_training(&mut self, prefix: &str) {
+        self.used.extend(self.file.names().filter(|name| name.starts_with(prefix)).map(String::from));
     }
 }
 
@@ -167,11 +191,14 @@ impl Builder for Loader<'_> {
     type Layer = Conv;
 
     fn layer(&mut self, layer: Layer) -> Result<Conv> {
-        let ((all_inputs, outputs), precision) = (layer.inputs_and_outputs(), (self.precision)(&layer));
-        let Layer { name, shape, window, bias, norm, activation, columns, usual_input } = layer;
-        let bias = bias.then(|| self.file.read(&format!("{name}.bias"), &[outputs])).transpose()?;
+        let ((all_inputs, all_outputs), precision) = (layer.inputs_and_outputs(), (self.precision)(&layer));
+        let [name, bias_name] = ["weight", "bias"].map(|part| layer.tensor(part));
+        let Layer { shape, window, bias, norm, activation, columns, third, usual_input, .. } = layer;
+        let (skipped, outputs) = third.map_or((0, all_outputs), |third| (third * all_outputs / 3, all_outputs / 3));
+        let bias = bias.then(|| self.file.read(&bias_name, &[all_outputs])).transpose()?;
+        let bias = bias.map(|bias| bias[skipped..][..outputs].to_vec());
         let norm = norm.map_or(Ok(Norm::None), |(name, groups)| self.norm(&name, groups, outputs))?;
-        let (file, name, taps) = (self.file, format!("{name}.weight"), window.taps());
+        let (file, taps) = (self.file, window.taps());
         file.check(&name, &shape)?;
         let columns = columns.unwrap_or(0..all_inputs);
         let (inputs, length) = (columns.len(), all_inputs * taps);
@@ -198,7 +225,8 @@ impl Builder for Loader<'_> {
         // The kernels pass on only Candle's errors, so the real one waits here.
         let failure = OnceLock::<PolicyError>::new();
         let filters = &|first, filters: &mut [f32]| {
-            read(first, filters).map_err(|error| candle_core::Error::Msg(failure.get_or_init(|| error).to_string()))
+            read(skipped + first, filters)
+                .map_err(|error| candle_core::Error::Msg(failure.get_or_init(|| error).to_string()))
         };
         let spec = ConvSpec { inputs, outputs, window, filters, precision, bias, norm, activation, usual_input };
         let conv = Conv::new(self.engine, spec);

@@ -17,7 +17,7 @@ const MIN_ROUNDED_WIDTH: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Options {
-    /// `None` takes the checkpoint's own.
+    /// `None` takes the checkpoint's own. Only Diffusion Policy heeds this and the next two.
     pub sampler: Option<Sampler>,
     /// Denoising steps. `None` takes the checkpoint's own.
     pub steps: Option<usize>,
@@ -52,18 +52,19 @@ impl Options {
     /// The plan that these options stand in for: f32 on the CPU, and ten whole DDIM steps or as many more as these
     /// take. DDPM's noise allows no comparison with another sampler or count, so it keeps its own.
     pub fn exact(&self, checkpoint: &Checkpoint) -> Self {
-        let schedule = &checkpoint.config.schedule;
+        let exact = Self { threads: self.threads, ..Self::default() };
+        let Some(schedule) = checkpoint.config.schedule() else { return exact };
         let Sampling { sampler, steps, .. } = schedule.resolve(self);
         let (sampler, steps) = match sampler {
             Sampler::Ddpm => (sampler, steps),
             _ => (Sampler::Ddim, steps.max(USUAL_STEPS).min(schedule.num_train_timesteps)),
         };
-        Self { sampler: Some(sampler), steps: Some(steps), threads: self.threads, ..Self::default() }
+        Self { sampler: Some(sampler), steps: Some(steps), ..exact }
     }
 
     /// Whether plans differ from those of [`exact`](Self::exact) by more than f32's rounding.
     pub fn is_lossy(&self, checkpoint: &Checkpoint) -> bool {
-        let sampling = |options: &Self| checkpoint.config.schedule.resolve(options);
+        let sampling = |options: &Self| checkpoint.config.schedule().map(|schedule| schedule.resolve(options));
         self.precision != Precision::F32 || sampling(self) != sampling(&self.exact(checkpoint))
     }
 
@@ -78,11 +79,15 @@ impl Options {
     }
 
     /// The conditioning is read once a plan or once at load, and every step inherits its error, so it stays finer.
+    /// So do the other heads' layers that take or give the joints, and the fusions', which are small.
     pub(crate) fn precision_of(&self, layer: &Layer) -> Precision {
         let (inputs, outputs) = layer.inputs_and_outputs();
+        let is_among = |names: &[&str]| names.iter().any(|name| layer.name().contains(name));
         match self.precision {
-            _ if inputs.min(outputs) < MIN_ROUNDED_WIDTH || layer.name().contains("step_encoder") => Precision::F32,
-            Precision::Int8 if layer.name().contains("cond_encoder") => Precision::Bf16,
+            _ if inputs.min(outputs) < MIN_ROUNDED_WIDTH || is_among(&["step_encoder", "action_head"]) => {
+                Precision::F32
+            }
+            Precision::Int8 if is_among(&["cond_encoder", "hidden.0", ".fusion."]) => Precision::Bf16,
             precision => precision,
         }
     }

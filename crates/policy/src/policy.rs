@@ -1,85 +1,125 @@
 //! A loaded policy and the history that it has seen.
 
-use std::collections::VecDeque;
-
 use candle_core::Tensor;
-use rand::{RngExt, SeedableRng};
 use rgbs_kernels::{Backend, Conv, Engine};
 
+use crate::act::{Act, Constants};
 use crate::compare::check_against_cpu;
+use crate::config::HeadSettings;
+use crate::denoiser::{Denoiser, normal};
 use crate::encoder::Encoder;
-use crate::error::{check_values, first_non_finite};
+use crate::ensemble::Ensemble;
+use crate::error::{check_values, finite, finite_values};
 use crate::image::Preparer;
 use crate::layers::{Layer, Loader};
+use crate::mlp::Mlp;
 use crate::processor::Processors;
-use crate::sampler::{Schedule, Step};
-use crate::unet::{Film, Unet};
-use crate::{Checkpoint, Frame, Options, PolicyError, Result, Sampler, Sampling, Shape};
+use crate::unet::Unet;
+use crate::{Checkpoint, Frame, Options, PolicyError, Result, Sampling, Shape};
 
 pub struct Policy {
     shape: Shape,
     options: Options,
     processors: Processors,
     preparers: Vec<Preparer>,
+    /// Cameras that share a backbone. It takes their frames at once, so that its weights are read once.
+    batch: usize,
     engine: Engine,
-    encoders: Vec<Encoder<Conv>>,
-    unet: Unet<Conv>,
+    encoder: Encoder<Conv>,
+    head: Head,
+    encoder_bytes: usize,
     packed_bytes: usize,
-    schedule: Schedule,
-    sampling: Sampling,
-    steps: Vec<(Step, Film)>,
-    /// Each observation's state and image features, oldest first.
-    history: VecDeque<Vec<f32>>,
-    /// What each encoder was last given.
+    /// Each observation's vector, oldest first. Empty while the newest is not encoded yet.
+    history: Vec<f32>,
+    newest: Option<Prepared>,
+    /// Observations so far, which is the time in periods.
+    observed: usize,
+    ensemble: Option<Ensemble>,
+}
+
+enum Head {
+    Diffusion(Box<Denoiser>),
+    Mlp(Mlp<Conv>),
+    Act(Box<Act<Conv>>, Constants),
+}
+
+/// An observation's vectors, at the lengths in the policy's [`Shape`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Readings<'a> {
+    pub state: &'a [f32],
+    pub environment: &'a [f32],
+    /// One value a node. A policy whose fusion does not read it ignores it.
+    pub touch: &'a [f32],
+}
+
+/// An observation as the networks take it.
+struct Prepared {
+    state: Vec<f32>,
+    environment: Vec<f32>,
+    touch: Vec<f32>,
+    /// A batch for each backbone.
     images: Vec<Tensor>,
 }
 
 impl Policy {
     /// Reads, checks and packs every weight. On another device it must then agree with the CPU.
+    /// Only Diffusion Policy heeds the options' sampler, steps and `deep_every`.
     pub fn new(checkpoint: &Checkpoint, options: Options) -> Result<Self> {
         let Checkpoint { config, processors, weights, .. } = checkpoint;
-        let sampling @ Sampling { sampler, steps, .. } = config.schedule.resolve(&options);
-        // A wrong count is refused before the weights are read.
-        config.schedule.steps(sampler, steps)?;
+        if let Some(schedule) = config.schedule() {
+            // A wrong count is refused before the weights are read.
+            let Sampling { sampler, steps, .. } = schedule.resolve(&options);
+            schedule.steps(sampler, steps)?;
+        }
         let (engine, precision) = (options.engine()?, |layer: &Layer| options.precision_of(layer));
         let mut loader = Loader::new(weights, &engine, &precision);
-        let (encoders, unet) = (Encoder::build_all(&mut loader, config)?, Unet::build(&mut loader, config)?);
+        let (encoder, encoder_bytes, mut ensemble) = (Encoder::build(&mut loader, config)?, loader.packed_bytes, None);
+        let head = match &config.head {
+            HeadSettings::Diffusion(settings, schedule) => {
+                let unet = Unet::build(&mut loader, config, settings)?;
+                Head::Diffusion(Denoiser::new(unet, &config.shape, schedule, schedule.resolve(&options))?.into())
+            }
+            HeadSettings::Mlp(settings) => Head::Mlp(Mlp::build(&mut loader, config, settings)?),
+            HeadSettings::Act(settings) => {
+                let act = Act::build(&mut loader, config, settings)?;
+                let constants = act.constants(&engine)?;
+                ensemble = settings.temporal_ensemble_coeff.map(|value| Ensemble::new(value, settings.chunk_size));
+                Head::Act(act.into(), constants)
+            }
+        };
         let cameras = config.shape.cameras.iter().zip(&processors.cameras);
         let mut policy = Self {
             shape: config.shape.clone(),
             options,
             processors: processors.clone(),
             preparers: cameras.map(|(camera, scaling)| Preparer::new(config, camera, scaling)).collect(),
+            batch: config.batch(),
             packed_bytes: loader.packed_bytes,
+            encoder_bytes,
             engine,
-            encoders,
-            unet,
-            schedule: config.schedule.clone(),
-            sampling,
-            steps: Vec::new(),
-            history: VecDeque::new(),
-            images: Vec::new(),
+            encoder,
+            head,
+            history: Vec::new(),
+            newest: None,
+            observed: 0,
+            ensemble,
         };
-        policy.sample_with(sampling)?;
         if options.device != Backend::Cpu {
-            let on_cpu = Options { sampler: Some(sampler), steps: Some(steps), ..options.exact(checkpoint) };
+            let Options { sampler, steps, .. } = policy.options();
+            let on_cpu = Options { sampler, steps, ..options.exact(checkpoint) };
             check_against_cpu(&mut policy, Self::new(checkpoint, on_cpu)?)?;
         }
         Ok(policy)
     }
 
-    /// Changes the sampling, and keeps the weights and the history.
+    /// Changes the sampling, if it has one, and keeps the weights and the history.
     pub fn sample_with(&mut self, sampling: Sampling) -> Result<()> {
-        let steps = self.schedule.steps(sampling.sampler, sampling.steps)?;
-        let with_film = |step: Step| self.unet.timestep_film(step.timestep).map(|film| (step, film));
-        self.steps = steps.into_iter().map(with_film).collect::<Result<_, _>>()?;
-        self.sampling = sampling;
-        Ok(())
+        if let Head::Diffusion(denoiser) = &mut self.head { denoiser.sample_with(sampling) } else { Ok(()) }
     }
 
-    /// Those in force, with the sampler and the steps filled in.
+    /// Those in force, with any sampler and steps filled in.
     pub fn options(&self) -> Options {
-        let Sampling { sampler, steps, deep_every } = self.sampling;
+        let Some(Sampling { sampler, steps, deep_every }) = self.sampling() else { return self.options };
         Options { sampler: Some(sampler), steps: Some(steps), deep_every, ..self.options }
     }
 
@@ -87,8 +127,9 @@ impl Policy {
         &self.shape
     }
 
-    pub fn sampling(&self) -> Sampling {
-        self.sampling
+    /// `None` for a head that plans in one pass.
+    pub fn sampling(&self) -> Option<Sampling> {
+        if let Head::Diffusion(denoiser) = &self.head { Some(denoiser.sampling()) } else { None }
     }
 
     /// The name of the instruction set that its kernels use.
@@ -103,8 +144,11 @@ impl Policy {
 
     /// The size of the weights that one plan reads, counted each time that it reads them.
     pub fn plan_bytes(&self) -> usize {
-        let Sampling { steps, deep_every, .. } = self.sampling;
-        self.unet.plan_bytes(steps, steps.div_ceil(deep_every.get()))
+        match &self.head {
+            Head::Diffusion(denoiser) => denoiser.plan_bytes(),
+            Head::Mlp(_) => self.packed_bytes - self.encoder_bytes,
+            Head::Act(..) => self.packed_bytes,
+        }
     }
 
     /// Measures how many bytes a second its threads can read from memory.
@@ -116,125 +160,135 @@ impl Policy {
         &self.processors
     }
 
-    /// Forgets the history.
+    /// Forgets the history, and any plans that it was ensembling.
     pub fn reset(&mut self) {
         self.history.clear();
+        self.newest = None;
+        self.ensemble.iter_mut().for_each(Ensemble::reset);
     }
 
-    /// Encodes an observation and adds it to the history, which the first one after a reset fills.
+    /// Adds the next period's observation to the history, which the first one after a reset fills.
     /// `frames` are in the order of `shape().cameras`. After an error the history is as it was.
-    pub fn observe(&mut self, state: &[f32], frames: &[Frame]) -> Result<()> {
-        self.observe_with_environment(state, &[], frames)
+    pub fn observe(&mut self, readings: Readings, frames: &[Frame]) -> Result<()> {
+        let prepared = self.prepare(readings, frames)?;
+        match self.head {
+            // It reads only the newest, so one that no plan is made from is never encoded.
+            Head::Act(..) => self.history.clear(),
+            _ => self.remember(self.encode(&prepared)?),
+        }
+        (self.newest, self.observed) = (Some(prepared), self.observed + 1);
+        Ok(())
     }
 
-    pub fn observe_with_environment(&mut self, state: &[f32], environment: &[f32], frames: &[Frame]) -> Result<()> {
+    fn prepare(&mut self, Readings { state, environment, touch }: Readings, frames: &[Frame]) -> Result<Prepared> {
+        let touch = if self.shape.touch_nodes > 0 { touch } else { &[] };
         check_values("the state", state, self.shape.state_dim)?;
         check_values("the environment state", environment, self.shape.environment_dim)?;
+        check_values("the touch", touch, self.shape.touch_nodes)?;
         if frames.len() != self.shape.cameras.len() {
             let expected = format!("one for each of {:?}", self.shape.cameras);
             return Err(PolicyError::input("the number of frames", frames.len(), expected));
         }
-        let mut observation: Vec<_> = self.processors.state.normalise_all(state).collect();
-        self.images.clear();
-        // A shared encoder takes all frames at once, so that its weights are read once.
-        let batch = if self.encoders.len() == 1 { frames.len() } else { 1 };
-        for ((encoder, preparers), frames) in
-            self.encoders.iter().zip(self.preparers.chunks_mut(batch)).zip(frames.chunks(batch))
-        {
+        let mut batches = Vec::new();
+        for (preparers, frames) in self.preparers.chunks_mut(self.batch).zip(frames.chunks(self.batch)) {
             let [height, width, colours] = preparers[0].shape();
-            let mut images = vec![0.0; batch * height * width * colours];
+            let mut images = vec![0.0; self.batch * height * width * colours];
             for ((preparer, frame), image) in
                 preparers.iter_mut().zip(frames).zip(images.chunks_mut(height * width * colours))
             {
                 preparer.prepare(frame, image)?;
             }
-            let images = Tensor::from_vec(images, (batch, height, width, colours), self.engine.device())?;
-            observation.extend(finite_values(encoder.forward(&self.engine, &images)?)?);
-            self.images.push(images);
+            batches.push(Tensor::from_vec(images, (self.batch, height, width, colours), self.engine.device())?);
         }
-        observation.extend(self.processors.environment.normalise_all(environment));
-        self.history.pop_front();
-        self.history.resize(self.shape.history, observation);
+        Ok(Prepared {
+            state: self.processors.state.normalise_all(state).collect(),
+            environment: self.processors.environment.normalise_all(environment).collect(),
+            touch: touch.into(),
+            images: batches,
+        })
+    }
+
+    fn encode(&self, Prepared { state, environment, touch, images }: &Prepared) -> Result<Vec<f32>> {
+        let features = finite(self.encoder.forward(&self.engine, images, touch)?)?;
+        Ok([&state[..], &features, environment].concat())
+    }
+
+    fn remember(&mut self, observation: Vec<f32>) {
+        if self.history.is_empty() {
+            self.history = observation.repeat(self.shape.history);
+        } else {
+            self.history.drain(..observation.len());
+            self.history.extend(observation);
+        }
+    }
+
+    /// Encodes the newest observation, if that was put off.
+    fn catch_up(&mut self) -> Result<()> {
+        let none = || PolicyError::input("the number of observations since the reset", 0, "at least 1");
+        let newest = self.newest.as_ref().ok_or_else(none)?;
+        if self.history.is_empty() {
+            self.remember(self.encode(newest)?);
+        }
         Ok(())
     }
 
     /// Each camera's part of the last observation as the encoder got it: its height, width and colours, and its values.
     pub fn last_images(&self) -> Result<Vec<([usize; 3], Vec<f32>)>> {
-        let batches = self.images.iter().map(|batch| batch.flatten_from(1)?.to_vec2());
+        let batches = self.newest.iter().flat_map(|newest| &newest.images);
+        let batches = batches.map(|batch| batch.flatten_from(1)?.to_vec2());
         let images = batches.collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
         Ok(self.preparers.iter().map(Preparer::shape).zip(images).collect())
     }
 
-    /// Every row from the present one, `history - 1`, to the end of the horizon: unnormalised, row after row.
-    /// The same history and seed give the same plan.
+    /// The last observation's touch, if its fusion reads that.
+    pub fn last_touch(&self) -> Option<&[f32]> {
+        Some(&self.newest.as_ref()?.touch[..]).filter(|touch| !touch.is_empty())
+    }
+
+    /// `shape().plan_rows` rows from the present on: unnormalised, row after row. The same history and seed give the
+    /// same plan, if with ensembling the same earlier observations were planned from.
     pub fn plan(&mut self, seed: u64) -> Result<Vec<f32>> {
-        self.denoise(normal(seed))
+        self.plan_with(normal(seed))
     }
 
     /// As [`plan`](Self::plan), from the caller's noise: `[horizon, action]` to start with and, for DDPM only,
-    /// `[steps, horizon, action]` to add on the way.
+    /// `[steps, horizon, action]` to add on the way. Only Diffusion Policy reads any.
     pub fn plan_from_noise(&mut self, noise: &[f32], step_noise: &[f32]) -> Result<Vec<f32>> {
-        let length = self.shape.horizon * self.shape.action_dim;
-        check_values("the noise", noise, length)?;
-        if self.sampling.sampler == Sampler::Ddpm {
-            check_values("the step noise", step_noise, self.steps.len() * length)?;
+        if let Head::Diffusion(denoiser) = &self.head {
+            denoiser.check_noise(noise, step_noise)?;
         }
         let mut values = noise.iter().chain(step_noise);
-        self.denoise(|| *values.next().expect("the lengths were checked"))
+        self.plan_with(|| *values.next().expect("the lengths were checked"))
     }
 
-    fn denoise(&self, mut noise: impl FnMut() -> f32) -> Result<Vec<f32>> {
-        let Shape { history, horizon, action_dim, .. } = self.shape;
-        if self.history.is_empty() {
-            return Err(PolicyError::input("the number of observations since the reset", 0, "at least 1"));
+    fn plan_with(&mut self, noise: impl FnMut() -> f32) -> Result<Vec<f32>> {
+        self.catch_up()?;
+        let mut plan = self.run_head(noise)?;
+        if let Some(ensemble) = &mut self.ensemble {
+            plan = ensemble.add(self.observed, plan);
         }
-        let observations = self.unet.observation_film(self.history.iter().flatten().copied())?;
-        let mut plan: Vec<_> = std::iter::repeat_with(&mut noise).take(horizon * action_dim).collect();
-        let (mut estimate, mut deep) = (vec![0.0; plan.len()], None);
-        for (index, (step, timestep)) in self.steps.iter().enumerate() {
-            deep.take_if(|_| index % self.sampling.deep_every == 0);
-            let output = self.predict(&plan, timestep, &observations, &mut deep)?;
-            step.apply(&mut plan, &mut estimate, &output, &mut noise);
+        let unnormalise = |(index, &value)| self.processors.action.unnormalise(index % self.shape.action_dim, value);
+        finite(plan.iter().enumerate().map(unnormalise).collect())
+    }
+
+    fn run_head(&self, noise: impl FnMut() -> f32) -> Result<Vec<f32>> {
+        match &self.head {
+            Head::Diffusion(denoiser) => denoiser.denoise(&self.history, noise),
+            Head::Mlp(mlp) => finite_values(mlp.forward(&self.history)?),
+            Head::Act(act, constants) => finite_values(act.forward(&self.engine, constants, &self.history)?),
         }
-        let rows = plan.iter().enumerate().skip((history - 1) * action_dim);
-        finite(rows.map(|(index, &value)| self.processors.action.unnormalise(index % action_dim, value)).collect())
     }
 
-    fn predict(
-        &self,
-        plan: &[f32],
-        timestep: &Film,
-        observations: &Film,
-        deep: &mut Option<Tensor>,
-    ) -> Result<Vec<f32>> {
-        let input = Tensor::from_slice(plan, (1, 1, self.shape.horizon, self.shape.action_dim), self.engine.device())?;
-        finite_values(self.unet.forward(input, timestep, observations, deep)?)
-    }
-
-    /// What the encoder made of the history, and what the U-Net makes of fixed noise at its first and last steps.
-    pub(crate) fn network_outputs(&self) -> Result<Vec<(&'static str, Vec<f32>)>> {
-        let features: Vec<_> = self.history.iter().flatten().copied().collect();
-        let observations = self.unet.observation_film(features.iter().copied())?;
-        let noise: Vec<_> =
-            std::iter::repeat_with(normal(0)).take(self.shape.horizon * self.shape.action_dim).collect();
-        let mut outputs = vec![("encoder", features)];
-        for (_, timestep) in self.steps.first().into_iter().chain(self.steps.last()) {
-            outputs.push(("U-Net", self.predict(&noise, timestep, &observations, &mut None)?));
+    /// What the encoder made of the history, and what the head makes of that.
+    pub(crate) fn network_outputs(&mut self) -> Result<Vec<(&'static str, Vec<f32>)>> {
+        self.catch_up()?;
+        let mut outputs = vec![("encoder", self.history.clone())];
+        match &self.head {
+            Head::Diffusion(denoiser) => {
+                outputs.extend(denoiser.outputs(&self.history)?.into_iter().map(|output| ("U-Net", output)));
+            }
+            Head::Mlp(_) | Head::Act(..) => outputs.push(("head", self.run_head(normal(0))?)),
         }
         Ok(outputs)
     }
-}
-
-fn normal(seed: u64) -> impl FnMut() -> f32 {
-    let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
-    move || random.sample(rand_distr::StandardNormal)
-}
-
-/// Checked at each stage, since clipping would turn an infinity into a plausible action.
-fn finite_values(tensor: Tensor) -> Result<Vec<f32>> {
-    finite(tensor.flatten_all()?.to_vec1()?)
-}
-
-fn finite(values: Vec<f32>) -> Result<Vec<f32>> {
-    if first_non_finite(&values).is_some() { Err(PolicyError::NotFinite) } else { Ok(values) }
 }

@@ -5,17 +5,54 @@
 
 use std::ops::Range;
 
-use candle_core::Tensor;
+use candle_core::{Device, Tensor};
 use rgbs_kernels::{Activation, Conv, Extras, Window, mish};
+use serde::Deserialize;
 
 use crate::Result;
-use crate::config::Config;
-use crate::layers::{Builder, Layer};
+use crate::config::{Config, MAX_HORIZON, MAX_WIDTH, require, within};
+use crate::layers::{Builder, Layer, row};
 
 /// LeRobot's last block has these whatever `n_groups` says.
-pub const FINAL_GROUPS: usize = 8;
+const FINAL_GROUPS: usize = 8;
 const PREFIX: &str = "diffusion.unet";
 const LONGEST_PERIOD: f64 = 10_000.0;
+
+/// Diffusion Policy's keys in `config.json`, but for its scheduler's.
+#[derive(Deserialize)]
+pub struct Settings {
+    pub horizon: usize,
+    pub use_group_norm: bool,
+    pub spatial_softmax_num_keypoints: usize,
+    pub use_separate_rgb_encoder_per_camera: bool,
+    down_dims: Vec<usize>,
+    kernel_size: usize,
+    n_groups: usize,
+    diffusion_step_embed_dim: usize,
+    use_film_scale_modulation: bool,
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<()> {
+        let Self { horizon, down_dims, kernel_size, n_groups, diffusion_step_embed_dim: embedding, .. } = self;
+        within("horizon", *horizon, MAX_HORIZON)?;
+        within("spatial_softmax_num_keypoints", self.spatial_softmax_num_keypoints, MAX_WIDTH)?;
+        within("kernel_size", *kernel_size, MAX_HORIZON)?;
+        within("n_groups", *n_groups, MAX_WIDTH)?;
+        within("diffusion_step_embed_dim", *embedding, MAX_WIDTH)?;
+        require(kernel_size % 2 == 1, "kernel_size", kernel_size, "an odd number")?;
+        require(*embedding >= 4 && embedding % 2 == 0, "diffusion_step_embed_dim", embedding, "an even number from 4")?;
+        let levels = down_dims.len();
+        require(levels > 0, "down_dims", down_dims, "at least one width")?;
+        let halves = horizon.trailing_zeros() as usize >= levels;
+        require(halves, "horizon", horizon, format!("a multiple of 2^{levels}, as `down_dims` has {levels} levels"))?;
+        for &width in down_dims {
+            within("down_dims", width, MAX_WIDTH)?;
+            require(width % n_groups == 0, "down_dims", down_dims, format!("multiples of `n_groups`, {n_groups}"))?;
+        }
+        require(down_dims[0] % FINAL_GROUPS == 0, "down_dims", down_dims, format!("a multiple of {FINAL_GROUPS} first"))
+    }
+}
 
 pub struct Unet<L> {
     embedding_width: usize,
@@ -46,8 +83,8 @@ struct Block<L> {
 pub struct Film(Vec<Tensor>);
 
 impl<L> Unet<L> {
-    pub fn build(builder: &mut impl Builder<Layer = L>, config: &Config) -> Result<Self> {
-        let (settings, actions) = (&config.settings, config.shape.action_dim);
+    pub fn build(builder: &mut impl Builder<Layer = L>, config: &Config, settings: &Settings) -> Result<Self> {
+        let (actions, observations) = (config.shape.action_dim, config.shape.history * config.observation_width());
         let (widths, embedding_width) = (&settings.down_dims, settings.diffusion_step_embed_dim);
         let mut embed = |index, inputs, outputs| {
             let name = format!("{PREFIX}.diffusion_step_encoder.{index}");
@@ -61,7 +98,7 @@ impl<L> Unet<L> {
         let (mut width, mut rows) = (actions, config.shape.horizon);
         for (level, &wider) in widths.iter().enumerate() {
             let name = format!("{PREFIX}.down_modules.{level}");
-            stages.extend(Block::pair(builder, config, &name, [width, wider], rows)?);
+            stages.extend(Block::pair(builder, settings, observations, &name, [width, wider], rows)?);
             width = wider;
             stages.push(Stage::Skip);
             if level + 1 < widths.len() {
@@ -70,17 +107,24 @@ impl<L> Unet<L> {
                 rows /= 2;
             }
         }
-        stages.extend(Block::pair(builder, config, &format!("{PREFIX}.mid_modules"), [width, width], rows)?);
+        stages.extend(Block::pair(
+            builder,
+            settings,
+            observations,
+            &format!("{PREFIX}.mid_modules"),
+            [width, width],
+            rows,
+        )?);
         for (level, &narrower) in widths.iter().rev().skip(1).enumerate() {
             let name = format!("{PREFIX}.up_modules.{level}");
             stages.push(Stage::Join);
-            stages.extend(Block::pair(builder, config, &name, [2 * width, narrower], rows)?);
+            stages.extend(Block::pair(builder, settings, observations, &name, [2 * width, narrower], rows)?);
             width = narrower;
             let double = Layer::conv1d(format!("{name}.2"), width, width, Window::line(4, 2, 1).transposed());
             stages.push(Stage::Layer(builder.layer(double.rows(rows))?));
             rows *= 2;
         }
-        let last = normed(config, &format!("{PREFIX}.final_conv.0"), width, width, FINAL_GROUPS);
+        let last = normed(settings, &format!("{PREFIX}.final_conv.0"), width, width, FINAL_GROUPS);
         let head = Layer::conv1d(format!("{PREFIX}.final_conv.1"), width, actions, Window::POINT);
         stages.extend([Stage::Layer(builder.layer(last.rows(rows))?), Stage::Layer(builder.layer(head.rows(rows))?)]);
         // The first level's skip is never joined.
@@ -92,31 +136,31 @@ impl<L> Unet<L> {
 }
 
 /// Convolution, GroupNorm, Mish.
-fn normed(config: &Config, name: &str, inputs: usize, outputs: usize, groups: usize) -> Layer {
-    let kernel = config.settings.kernel_size;
+fn normed(settings: &Settings, name: &str, inputs: usize, outputs: usize, groups: usize) -> Layer {
+    let kernel = settings.kernel_size;
     Layer::conv1d(format!("{name}.block.0"), inputs, outputs, Window::line(kernel, 1, kernel / 2))
         .norm(format!("{name}.block.1"), Some(groups))
         .then(Activation::Mish)
 }
 
 impl<L> Block<L> {
-    /// Every level has two.
+    /// Every level has two. `observations` is the length of the history's vectors together.
     fn pair(
         builder: &mut impl Builder<Layer = L>,
-        config: &Config,
+        settings: &Settings,
+        observations: usize,
         level: &str,
         [inputs, outputs]: [usize; 2],
         rows: usize,
     ) -> Result<[Stage<L>; 2]> {
-        let settings = &config.settings;
         let timestep = settings.diffusion_step_embed_dim;
-        let condition = timestep + config.shape.history * config.observation_width();
+        let condition = timestep + observations;
         let modulations = if settings.use_film_scale_modulation { 2 * outputs } else { outputs };
         let mut block = |index, inputs| -> Result<_> {
             let name = format!("{level}.{index}");
             let film = || Layer::linear(format!("{name}.cond_encoder.1"), condition, modulations);
             let shortcut = Layer::conv1d(format!("{name}.residual_conv"), inputs, outputs, Window::POINT);
-            let conv = |part, inputs| normed(config, &format!("{name}.{part}"), inputs, outputs, settings.n_groups);
+            let conv = |part, inputs| normed(settings, &format!("{name}.{part}"), inputs, outputs, settings.n_groups);
             Ok(Stage::Block(Self {
                 first: builder.layer(conv("conv1", inputs).rows(rows))?,
                 second: builder.layer(conv("conv2", outputs).rows(rows))?,
@@ -134,14 +178,14 @@ impl Unet<Conv> {
         let half = self.embedding_width / 2;
         let decay = (-LONGEST_PERIOD.ln() / (half - 1) as f64) as f32;
         let angles = (0..half).map(|k| timestep as f32 * (k as f32 * decay).exp());
-        let waves = self.row(angles.clone().map(f32::sin).chain(angles.map(f32::cos)).collect())?;
+        let waves = row(angles.clone().map(f32::sin).chain(angles.map(f32::cos)), self.device())?;
         let embedded = self.embedding[1].forward(&self.embedding[0].forward(&waves)?)?;
         self.film(|block| block.timestep_film.forward(&embedded))
     }
 
     /// `condition` is the whole history, oldest first.
     pub fn observation_film(&self, condition: impl Iterator<Item = f32>) -> candle_core::Result<Film> {
-        let condition = self.row(condition.map(mish).collect())?;
+        let condition = row(condition.map(mish), self.device())?;
         self.film(|block| block.observation_film.forward(&condition))
     }
 
@@ -201,8 +245,7 @@ impl Unet<Conv> {
         self.stages.iter().enumerate().map(bytes).sum()
     }
 
-    fn row(&self, values: Vec<f32>) -> candle_core::Result<Tensor> {
-        let width = values.len();
-        Tensor::from_vec(values, (1, 1, 1, width), self.embedding[0].device())
+    pub fn device(&self) -> &Device {
+        self.embedding[0].device()
     }
 }

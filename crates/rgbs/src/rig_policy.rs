@@ -3,7 +3,7 @@
 use miette::{IntoDiagnostic, Result, bail, miette};
 use rgbs_core::{Blob, Image, JOINT_NAMES, JOINTS, Joints, Manifest, NODES, Observation, Time, View};
 use rgbs_pipeline::{Planner, PlannerError};
-use rgbs_policy::{Checkpoint, Frame, Options, Policy};
+use rgbs_policy::{Checkpoint, Frame, Fusion, Options, Policy, Readings};
 use rgbs_saliency::Canvas;
 
 use crate::config::Rig;
@@ -19,6 +19,19 @@ pub struct RigPolicy {
 
 pub fn manifest(checkpoint: &Checkpoint) -> Result<&Manifest> {
     checkpoint.manifest().ok_or_else(|| miette!("it has no {}; write one with `rgbs policy import`", Manifest::FILE))
+}
+
+/// For the live page, which shows R, G, B and S: how this fusion differs from taking those.
+pub fn remark(fusion: Fusion) -> Option<String> {
+    let difference = match fusion {
+        Fusion::Rgbs | Fusion::NoZeroInit => return None,
+        Fusion::VisionOnly => "the policy gets no S and no touch",
+        Fusion::Concat | Fusion::Film | Fusion::Clip | Fusion::CrossAttention => "the policy gets the nodes, not S",
+        Fusion::Overlay => "the policy gets S painted on the colours",
+        Fusion::Binary => "the policy gets S as 0 or 1",
+        Fusion::Late | Fusion::Intermediate => "S has an encoder of its own",
+    };
+    Some(format!("{fusion}: {difference}"))
 }
 
 /// Black frames and no touch.
@@ -56,13 +69,12 @@ impl Planner for RigPolicy {
 
     fn observe(&mut self, observation: &Observation) -> Result<(), PlannerError> {
         let state: Vec<f32> = self.joints.iter().map(|&j| observation.joints[j] as f32).collect();
-        let uses_touch = self.policy.shape().saliency;
+        let draws = self.policy.shape().saliency;
         let frames = observation.views.iter().zip(&mut self.canvases);
-        let frames = frames.map(|(view, canvas)| Frame {
-            rgb: &view.image.rgb,
-            saliency: uses_touch.then(|| canvas.draw(&view.blobs)),
-        });
-        Ok(self.policy.observe(&state, &frames.collect::<Vec<_>>())?)
+        let frames = frames
+            .map(|(view, canvas)| Frame { rgb: &view.image.rgb, saliency: draws.then(|| canvas.draw(&view.blobs)) });
+        let readings = Readings { state: &state, environment: &[], touch: &observation.forces };
+        Ok(self.policy.observe(readings, &frames.collect::<Vec<_>>())?)
     }
 
     fn plan(&mut self, seed: u64) -> Result<Vec<Joints>, PlannerError> {

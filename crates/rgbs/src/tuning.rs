@@ -22,8 +22,9 @@ pub type Moment = Vec<Observation>;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Trial {
+    /// `None` for a head that plans in one pass.
     #[serde(flatten)]
-    pub sampling: Sampling,
+    pub sampling: Option<Sampling>,
     pub precision: Precision,
     /// The medians of encoding one observation and of planning, added.
     pub warm_ms: f64,
@@ -33,8 +34,12 @@ pub struct Trial {
 
 impl std::fmt::Display for Trial {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.pad(&format!("{}, {}", self.precision, self.sampling))
+        f.pad(&plan_name(self.precision, self.sampling))
     }
+}
+
+pub fn plan_name(precision: Precision, sampling: Option<Sampling>) -> String {
+    sampling.map_or(precision.to_string(), |sampling| format!("{precision}, {sampling}"))
 }
 
 /// Moments, and the exact plans for them.
@@ -50,7 +55,7 @@ impl Comparison {
     }
 
     /// Tries each sampling in turn at each moment, so that all meet the same machine.
-    pub fn run(&mut self, policy: &mut RigPolicy, samplings: &[Sampling]) -> Result<Vec<Trial>> {
+    pub fn run(&mut self, policy: &mut RigPolicy, samplings: &[Option<Sampling>]) -> Result<Vec<Trial>> {
         let (mut encodes, mut results) = (Vec::new(), vec![(Vec::new(), Difference::default()); samplings.len()]);
         for (seed, moment) in self.moments.iter().enumerate() {
             policy.reset(0);
@@ -58,9 +63,9 @@ impl Comparison {
                 timed(&mut encodes, || policy.observe(observation)).map_err(|error| miette!("{error}"))?;
             }
             for (&sampling, (times, error)) in samplings.iter().zip(&mut results) {
-                policy.policy.sample_with(sampling).into_diagnostic()?;
+                sampling.map_or(Ok(()), |sampling| policy.policy.sample_with(sampling)).into_diagnostic()?;
                 let mut rows = timed(times, || policy.plan(seed as u64)).map_err(|error| miette!("{error}"))?;
-                rows.truncate(policy.policy.shape().action_steps);
+                rows.truncate(policy.policy.shape().executed_rows());
                 if self.exact.len() == seed {
                     self.exact.push(rows.clone());
                 }

@@ -1,6 +1,6 @@
 use candle_core::{Device, Tensor};
 use rgbs_core::Blob;
-use rgbs_policy::{Backend, Checkpoint, Difference, Frame, Options, Policy, Precision, Sampler, Sampling};
+use rgbs_policy::{Backend, Checkpoint, Difference, Frame, Options, Policy, Precision, Readings, Sampler, Sampling};
 use rgbs_saliency::Canvas;
 
 use crate::{Folder, Tensors, assert_refused, fixture, options};
@@ -12,6 +12,10 @@ fn floats(tensor: &Tensor) -> Vec<f32> {
 /// Inputs, and the `action` that LeRobot gave for them.
 fn case() -> Tensors {
     candle_core::safetensors::load(fixture().join("case.safetensors"), &Device::Cpu).unwrap()
+}
+
+fn state(state: &[f32]) -> Readings<'_> {
+    Readings { state, ..Readings::default() }
 }
 
 fn policy(options: Options) -> Policy {
@@ -32,7 +36,7 @@ fn observed(mut policy: Policy, steps: &[usize]) -> Policy {
         };
         let views: Vec<_> = shape.cameras.iter().map(view).collect();
         let frames: Vec<_> = views.iter().map(|(rgb, map)| Frame { rgb, saliency: Some(map) }).collect();
-        policy.observe(&floats(&at("observation.state".into())), &frames).unwrap();
+        policy.observe(state(&floats(&at("observation.state".into()))), &frames).unwrap();
     }
     policy
 }
@@ -90,7 +94,7 @@ fn changing_the_sampling_gives_what_loading_with_it_does() {
     let sampling = Sampling { sampler: Sampler::Dpm, steps: 3, deep_every: 2.try_into().unwrap() };
     changed.sample_with(sampling).unwrap();
     assert_refused(changed.sample_with(Sampling { steps: 101, ..sampling }), &["steps", "101"]);
-    assert_eq!(changed.sampling(), sampling);
+    assert_eq!(changed.sampling(), Some(sampling));
     assert_eq!(changed.plan(7).unwrap(), plan(policy(changed.options())));
 }
 
@@ -128,15 +132,15 @@ fn a_bad_observation_is_refused_and_leaves_the_history_alone() {
     let before = policy.plan(0).unwrap();
     let (rgb, map, bad_map) = ([0; 24 * 36 * 3], [0.0; 24 * 36], [f32::NAN; 24 * 36]);
     let good = Frame { rgb: &rgb, saliency: Some(&map) };
-    assert_refused(policy.observe(&[0.0; 21], &[good; 2]), &["state", "21", "22"]);
-    assert_refused(policy.observe(&[f32::INFINITY; 22], &[good; 2]), &["state", "inf"]);
-    assert_refused(policy.observe(&[0.0; 22], &[good]), &["frames", "wrist"]);
+    assert_refused(policy.observe(state(&[0.0; 21]), &[good; 2]), &["state", "21", "22"]);
+    assert_refused(policy.observe(state(&[f32::INFINITY; 22]), &[good; 2]), &["state", "inf"]);
+    assert_refused(policy.observe(state(&[0.0; 22]), &[good]), &["frames", "wrist"]);
     for (frame, word) in [
         (Frame { rgb: &rgb[3..], ..good }, "36x24"),
         (Frame { saliency: None, ..good }, "saliency"),
         (Frame { saliency: Some(&bad_map), ..good }, "NaN"),
     ] {
-        assert_refused(policy.observe(&[0.0; 22], &[good, frame]), &["front", word]);
+        assert_refused(policy.observe(state(&[0.0; 22]), &[good, frame]), &["front", word]);
     }
     assert_eq!(policy.plan(0).unwrap(), before);
 }

@@ -105,9 +105,9 @@ fn processors_that_change_the_meaning_are_refused() {
 fn bad_settings_are_named_and_huge_ones_allocate_nothing() {
     let camera = "/input_features/observation.images.front/shape";
     for (pointer, value, word) in [
-        ("/type", json!("act"), "\"act\""),
+        ("/type", json!("pi0"), "\"pi0\""),
         ("/vision_backbone", json!("resnet50"), "resnet50"),
-        ("/fusion", json!("concat"), "concat"),
+        ("/fusion", json!("sum"), "`sum`"),
         ("/fusion", json!("vision_only"), "expected [64, 3, 7, 7]"),
         ("/backbone_stages", json!(0), "backbone_stages"),
         ("/backbone_stages", json!(2), "backbone.5.0.conv1.weight"),

@@ -73,13 +73,13 @@ fn write_inputs(path: &Path, changes: &Changes, frame: usize, output: &Path, jso
     if output.extension().is_none_or(|extension| extension != "safetensors") {
         bail!("--inputs is {}, expected a name that ends in .safetensors", output.display());
     }
-    let images = Replay::new(changes).inputs(Episode::read(path).into_diagnostic()?, frame);
-    let images = images.wrap_err_with(|| format!("cannot replay {}", path.display()))?;
-    let bytes = |(_, (_, values)): &(_, (_, Vec<f32>))| values.iter().flat_map(|value| value.to_le_bytes()).collect();
-    let bytes: Vec<Vec<u8>> = images.iter().map(bytes).collect();
-    let tensors = images.iter().zip(&bytes).map(|((camera, (shape, _)), bytes)| {
-        Ok((format!("observation.images.{camera}"), TensorView::new(Dtype::F32, shape.into(), bytes)?))
-    });
+    let inputs = Replay::new(changes).inputs(Episode::read(path).into_diagnostic()?, frame);
+    let inputs = inputs.wrap_err_with(|| format!("cannot replay {}", path.display()))?;
+    let bytes = |(.., values): &(_, _, Vec<f32>)| values.iter().flat_map(|value| value.to_le_bytes()).collect();
+    let bytes: Vec<Vec<u8>> = inputs.iter().map(bytes).collect();
+    let tensors = inputs.iter().zip(&bytes);
+    let tensors =
+        tensors.map(|((name, shape, _), bytes)| Ok((name, TensorView::new(Dtype::F32, shape.clone(), bytes)?)));
     let file = tensors.collect::<Result<Vec<_>, _>>().and_then(|tensors| safetensors::serialize(tensors, None));
     rgbs::config::replace(output, &file.into_diagnostic()?)?;
     let output = output.display().to_string();

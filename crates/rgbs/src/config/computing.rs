@@ -42,19 +42,20 @@ impl Computing {
     }
 }
 
-/// Sets a task file's sampling and precision, and keeps the rest as it is now, comments included.
-pub fn write_plan(path: &Path, Sampling { sampler, steps, deep_every }: Sampling, precision: Precision) -> Result<()> {
+/// Sets a task file's precision and any sampling, and keeps the rest as it is now, comments included.
+pub fn write_plan(path: &Path, sampling: Option<Sampling>, precision: Precision) -> Result<()> {
     let unusable = || format!("cannot update {}", path.display());
     // A link is followed, not replaced.
     let file = File::read(from_disk, &path.canonicalize().into_diagnostic().wrap_err_with(unusable)?)?;
     let mut document: DocumentMut = file.text.parse().into_diagnostic().wrap_err_with(unusable)?;
-    let values: [(_, Value); 4] = [
-        ("sampler", sampler.to_string().into()),
-        ("steps", (steps as i64).into()),
-        ("deep_every", (deep_every.get() as i64).into()),
-        ("precision", precision.to_string().into()),
-    ];
-    for (key, mut value) in values {
+    let values = sampling.into_iter().flat_map(|Sampling { sampler, steps, deep_every }| {
+        [
+            ("sampler", Value::from(sampler.to_string())),
+            ("steps", (steps as i64).into()),
+            ("deep_every", (deep_every.get() as i64).into()),
+        ]
+    });
+    for (key, mut value) in values.chain([("precision", precision.to_string().into())]) {
         if let Some(old) = document.get(key).and_then(|item| item.as_value()) {
             *value.decor_mut() = old.decor().clone();
         }

@@ -13,6 +13,8 @@ use crate::vitals::Vitals;
 pub(super) struct Books {
     pub task: Option<String>,
     pub manifest: Option<Manifest>,
+    /// What the live page says of the policy's fusion.
+    pub remark: Option<String>,
     pub has_policy: bool,
     pub limits: rgbs_safety::Limits,
     pub task_error: Option<String>,
@@ -34,6 +36,7 @@ impl Books {
         Self {
             task: None,
             manifest: None,
+            remark: None,
             has_policy: false,
             limits: rig.limits,
             task_error: None,

@@ -37,7 +37,7 @@ impl Service {
     }
 
     pub fn adopt(&self, rig: &Rig, name: &str, prepared: Prepared) -> Result<TaskFit> {
-        let Prepared { rules, mind, manifest, header, fit } = prepared;
+        let Prepared { rules, mind, manifest, remark, header, fit } = prepared;
         self.order(Order::Adopt(rules))?;
         let has_policy = mind.planner.is_some();
         self.operator().load(mind);
@@ -45,7 +45,7 @@ impl Service {
         let mut books = lock(&self.books);
         (books.has_policy, books.trials) = (has_policy, None);
         (books.task, books.task_error) = (Some(name.into()), None);
-        (books.manifest, books.limits) = (Some(manifest), rules.limits);
+        (books.manifest, books.remark, books.limits) = (Some(manifest), remark, rules.limits);
         drop(books);
         if let Err(error) = self.memory.remember_task(rig, name) {
             self.log.warn(describe(&error));

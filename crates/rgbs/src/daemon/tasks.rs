@@ -14,7 +14,7 @@ use super::protocol::TaskFit;
 use crate::config::{Rig, Task, from_disk};
 use crate::provenance::PolicyIdentity;
 use crate::recording;
-use crate::rig_policy::{RigPolicy, blank_observation};
+use crate::rig_policy::{RigPolicy, blank_observation, remark};
 
 const WARM_UP_RUNS: usize = 20;
 /// A large policy gets fewer runs, but never under three.
@@ -26,6 +26,8 @@ pub struct Prepared {
     pub rules: Rules,
     pub mind: Mind,
     pub manifest: Manifest,
+    /// For the live page.
+    pub remark: Option<String>,
     /// For its recordings.
     pub header: Header,
     pub fit: TaskFit,
@@ -88,8 +90,8 @@ pub fn with_policy(rig: &Rig, name: &str, task: &Task, folder: &Path, real_time:
     let slowest_camera = rig.cameras.iter().map(|camera| camera.capture.rate_hz).min();
     let budget = Budget {
         period,
-        plan: (shape.horizon + 1 - shape.history).min(MAX_CHUNK_ROWS) as f64 * period,
-        replan: shape.action_steps as f64 * period,
+        plan: shape.plan_rows.min(MAX_CHUNK_ROWS) as f64 * period,
+        replan: shape.executed_rows() as f64 * period,
         // A frame takes about a period to arrive, and waits up to another for its slot.
         sensing: slowest_camera.map_or(0.0, |rate| 2.0 / f64::from(rate)),
         braking: task.rules.limits.braking_time(),
@@ -97,7 +99,8 @@ pub fn with_policy(rig: &Rig, name: &str, task: &Task, folder: &Path, real_time:
     let mut fit = fit(name, speed, budget)?;
     fit.notes = tighter_than_recorded(&manifest, &task.rules.limits);
     let header = recording::header(rig, Some((name, task)), &manifest, Some(&identity));
-    Ok(Prepared { rules: task.rules, mind: rig.mind(&manifest, Box::new(policy))?, manifest, header, fit })
+    let mind = rig.mind(&manifest, Box::new(policy))?;
+    Ok(Prepared { rules: task.rules, mind, manifest, remark: remark(shape.fusion), header, fit })
 }
 
 fn without_policy(rig: &Rig, name: &str, task: Task) -> Result<Prepared> {
@@ -105,7 +108,8 @@ fn without_policy(rig: &Rig, name: &str, task: Task) -> Result<Prepared> {
     let Task { rules, manifest, .. } = task;
     let mind = Mind { planner: None, period: manifest.period(), views: rig.views(&manifest)? };
     let notes = vec!["it names no `policy`, so it is for teleoperation and recording".into()];
-    Ok(Prepared { rules, mind, manifest, header, fit: TaskFit { task: name.into(), notes, ..TaskFit::default() } })
+    let fit = TaskFit { task: name.into(), notes, ..TaskFit::default() };
+    Ok(Prepared { rules, mind, manifest, remark: None, header, fit })
 }
 
 /// A plan must last until the one after it can take over, and leave time to brake if that never comes.

@@ -52,7 +52,11 @@ impl Service {
                 // As a run does when it starts, so that the overlay is what the policy would get.
                 warnings.extend(self.senses.refine(&mut rig).err().map(|error| error.to_string()));
                 let setup = setup(&rig, self.shown_manifest().as_ref());
-                let marks = Vec::from_iter(blind.then(|| "blinded trials".into()));
+                let marks = Vec::from_iter(if blind {
+                    Some("blinded trials".into())
+                } else {
+                    lock(&self.books).remark.clone()
+                });
                 let report = Report { state, task, marks, cause, warnings, devices, stages };
                 feed.show(&self.status(), report, setup);
             }

@@ -31,7 +31,7 @@ use crate::devices::{Drivers, WIDE_SLACK};
 use crate::eval::Lent;
 use crate::provenance::PolicyIdentity;
 use crate::recording;
-use crate::rig_policy::RigPolicy;
+use crate::rig_policy::{RigPolicy, remark};
 use crate::simulator::{CameraCue, Simulator};
 use crate::view::{self, Spectator};
 
@@ -109,6 +109,8 @@ pub struct Demo<'a> {
     rig: Rig,
     task: Task,
     manifest: Manifest,
+    /// What the live page says of the policy's fusion.
+    remark: Option<String>,
     planner: Lent,
     truth: Truth,
     view: Option<Arc<View>>,
@@ -120,15 +122,15 @@ impl<'a> Demo<'a> {
         let rig = builtin::rig()?;
         let task = Task::load(builtin::read, &rig, settings.task.name())?.with(settings.computing);
         let truth = Truth::default();
-        let (manifest, planner): (_, Box<dyn Planner>) = if settings.expert {
+        let (manifest, remark, planner): (_, _, Box<dyn Planner>) = if settings.expert {
             let manifest = demonstration_manifest(&rig);
             let expert = Expert::of(settings.task, &rig.model, manifest.period(), truth.clone());
-            (manifest, Box::new(expert))
+            (manifest, None, Box::new(expert))
         } else {
             // One core is left for the simulator.
             let options = task.options((Options::default().threads - 1).max(1));
             let policy = RigPolicy::new(&settings.checkpoint()?, options, &rig).wrap_err("cannot use the policy")?;
-            (policy.manifest.clone(), Box::new(policy))
+            (policy.manifest.clone(), remark(policy.policy.shape().fusion), Box::new(policy))
         };
         let view = settings.view.map(view::serve).transpose()?;
         Ok(Self {
@@ -137,6 +139,7 @@ impl<'a> Demo<'a> {
             rig,
             task,
             manifest,
+            remark,
             planner: Lent::new(planner),
             truth,
             timings: Timings::default(),
@@ -193,7 +196,8 @@ impl<'a> Demo<'a> {
 
     fn begin(&self, scene: &Scene, mut operator: Operator, monitors: &[(Source, Monitor)]) -> Result<Episode> {
         let (seed, manifest) = (scene.seed, &self.manifest);
-        let watch = |view| Spectator::new(view, &self.rig, monitors, manifest, scene.task.name(), seed);
+        let marks = [format!("demo, seed {seed}")].into_iter().chain(self.remark.clone()).collect();
+        let watch = |view| Spectator::new(view, &self.rig, monitors, manifest, scene.task.name(), marks);
         let spectator = self.view.as_ref().map(watch);
         operator.load(self.rig.mind(manifest, Box::new(self.planner.clone()))?);
         if let Some(occlusion) = self.task.occlusion(self.settings.condition(), seed)? {

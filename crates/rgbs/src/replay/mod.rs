@@ -68,6 +68,9 @@ pub struct Replayed {
     pub causes: Vec<String>,
 }
 
+/// A tensor's name, shape and values.
+pub type Input = (String, Vec<usize>, Vec<f32>);
+
 /// A policy stays loaded for as long as one recording after another asks for it.
 struct Loaded {
     folder: Option<PathBuf>,
@@ -108,8 +111,8 @@ impl<'a> Replay<'a> {
         Ok(Ok(Replayed { file, against, identical, difference, causes }))
     }
 
-    /// What the encoder is given for one observation: each camera's name, height, width and channels, and values.
-    pub fn inputs(&mut self, mut episode: Episode, frame: usize) -> Result<Vec<(String, ([usize; 3], Vec<f32>))>> {
+    /// What the encoder is given for one observation.
+    pub fn inputs(&mut self, mut episode: Episode, frame: usize) -> Result<Vec<Input>> {
         if !has_plans(&episode) && self.changes.policy.is_none() {
             bail!("no policy made a plan in it; name one with --policy DIR");
         }
@@ -118,7 +121,10 @@ impl<'a> Replay<'a> {
         let observation =
             observation.ok_or_else(|| miette!("--frame is {frame}, but it has {count}, counted from 0"))?;
         policy.observe(observation).map_err(failed)?;
-        Ok(policy.manifest.cameras.iter().cloned().zip(policy.policy.last_images().into_diagnostic()?).collect())
+        let images = policy.manifest.cameras.iter().zip(policy.policy.last_images().into_diagnostic()?);
+        let images = images.map(|(name, (shape, values))| (format!("observation.images.{name}"), shape.into(), values));
+        let touch = policy.policy.last_touch().map(|touch| ("observation.touch".into(), vec![NODES], touch.into()));
+        Ok(images.chain(touch).collect())
     }
 
     /// Loads the policy, and changes the observations as asked. Also gives what could make its plans differ.
@@ -235,14 +241,14 @@ fn alter(observations: &mut [Observation], changes: &Changes, policy: &RigPolicy
 fn compare(episode: &Episode, against: Reference, policy: &mut RigPolicy) -> Result<Difference> {
     let chunks: BTreeMap<Time, &RecordedChunk> =
         episode.chunks.iter().map(|made| (made.chunk.observed, made)).collect();
-    let (period, history) = (episode.header.manifest.period(), policy.policy.shape().history);
+    let (period, shape) = (episode.header.manifest.period(), policy.policy.shape().clone());
     let began = episode.observations.first().map_or(Time(0), |first| first.time);
     let (mut difference, mut next, mut unknown) = (Difference::default(), None, 0);
     for observation in &episode.observations {
         if next.replace(observation.index.wrapping_add(1)) != Some(observation.index) {
             policy.reset(episode.header.seed);
             // In the middle of a run the policy remembered observations that the recording does not hold.
-            unknown = if observation.index == 0 { 0 } else { history };
+            unknown = if observation.index == 0 { 0 } else { shape.memory() };
         }
         policy.observe(observation).map_err(failed)?;
         unknown = usize::saturating_sub(unknown, 1);
@@ -251,12 +257,15 @@ fn compare(episode: &Episode, against: Reference, policy: &mut RigPolicy) -> Res
             (Reference::Plans, None) => continue,
             (Reference::Demonstration, _) => {
                 let action = |row| rgbs_record::action_at(&episode.ticks, observation.time + period * row, period);
-                let executed = 1..=policy.policy.shape().action_steps as u32;
+                let executed = 1..=shape.action_steps as u32;
                 (observation.index, executed.map_while(action).map(|(joints, _)| joints).collect())
             }
         };
         if unknown == 0 && !expected.is_empty() {
             difference.add(observation.time - began, &policy.plan(seed).map_err(failed)?, &expected);
+        } else if shape.ensembles {
+            // It cannot be checked, but later plans are made of it.
+            policy.plan(seed).map_err(failed)?;
         }
     }
     Ok(difference)

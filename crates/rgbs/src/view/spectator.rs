@@ -26,7 +26,7 @@ pub struct Spectator {
     vitals: Vitals,
     setup: Setup,
     task: String,
-    seed: u64,
+    marks: Vec<String>,
 }
 
 impl Spectator {
@@ -36,10 +36,10 @@ impl Spectator {
         monitors: &[(Source, Monitor)],
         manifest: &Manifest,
         task: &str,
-        seed: u64,
+        marks: Vec<String>,
     ) -> Self {
         let (feed, vitals) = (Feed::new(view.clone(), rig), Vitals::new(rig, monitors));
-        Self { feed, vitals, setup: setup(rig, Some(manifest)), task: task.into(), seed }
+        Self { feed, vitals, setup: setup(rig, Some(manifest)), task: task.into(), marks }
     }
 
     pub fn step(&mut self, operator: &mut Operator, timings: &Timings) {
@@ -49,7 +49,7 @@ impl Spectator {
             let report = Report {
                 state: status.state,
                 task: Some(self.task.clone()),
-                marks: vec![format!("demo, seed {}", self.seed)],
+                marks: self.marks.clone(),
                 cause: self.vitals.cause(&status, None),
                 warnings: Vec::new(),
                 devices: self.vitals.devices(status.time),

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use miette::{IntoDiagnostic, WrapErr};
+use rgbs::tuning::plan_name;
 use rgbs_policy::{Backend, MadeUp, Options, Policy, Precision, Sampling, Shape};
 use serde::Serialize;
 
@@ -38,7 +39,7 @@ struct Report {
     plan_gb_per_s: f64,
     memory_gb_per_s: f64,
     #[serde(flatten)]
-    sampling: Sampling,
+    sampling: Option<Sampling>,
     precision: Precision,
     device: Backend,
     threads: usize,
@@ -121,7 +122,7 @@ pub fn run(Args { setup, runs }: Args, json: bool) -> miette::Result<()> {
         runs,
         shape,
     };
-    let mut text = format!("{precision}, {sampling}, {instruction_set}, {threads} threads\n");
+    let mut text = format!("{}, {instruction_set}, {threads} threads\n", plan_name(precision, sampling));
     text += &format!("{:<8}{:>10}{:>10}{:>10}", "ms", "p50", "p99", "max");
     let Report { warm_ms, encode_ms, plan_ms, cold_ms, .. } = &report;
     for (name, Spread { p50, p99, max }) in

@@ -30,10 +30,10 @@ pub struct Args {
     /// The side of the dataset's centre crop, as a fraction of the largest that fits [default: the whole frame]
     #[arg(long, value_name = "FRACTION")]
     crop: Option<f64>,
-    /// For four channels: the gamma that the dataset's blobs were made with
+    /// For a policy that takes saliency: the gamma that the dataset's blobs were made with
     #[arg(long, requires = "sigma")]
     gamma: Option<f32>,
-    /// For four channels: sigma at no force and at the limit, in pixels of a 480-row frame
+    /// For a policy that takes saliency: sigma at no force and at the limit, in pixels of a 480-row frame
     #[arg(long, num_args = 2, value_names = ["LOW", "HIGH"], requires = "gamma")]
     sigma: Option<Vec<f32>>,
     /// Replace the folder's manifest

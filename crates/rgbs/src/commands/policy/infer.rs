@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
+use rgbs::tuning::plan_name;
 use rgbs_core::Blob;
-use rgbs_policy::{Checkpoint, Frame, Policy, Precision, Sampler, Sampling, Shape};
+use rgbs_policy::{Checkpoint, Frame, Policy, Precision, Readings, Sampler, Sampling, Shape};
 use rgbs_saliency::Canvas;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -12,11 +13,13 @@ use serde::Serialize;
 
 use super::Setup;
 
+const STATE: &str = "observation.state";
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     setup: Setup,
-    /// Safetensors with the history of observations, oldest first, and the noise
+    /// Safetensors with the history of observations, oldest first, and for Diffusion Policy the noise
     #[arg(long, value_name = "IN")]
     input: PathBuf,
     /// Where to write `action`, as safetensors
@@ -30,7 +33,7 @@ struct Report {
     /// Of `action`.
     shape: Vec<usize>,
     #[serde(flatten)]
-    sampling: Sampling,
+    sampling: Option<Sampling>,
     precision: Precision,
 }
 
@@ -63,51 +66,65 @@ impl<'a> Inputs<'a> {
     }
 
     /// One camera's saliency maps, oldest first.
-    fn maps(&self, camera: &str, shape: &Shape) -> Result<Vec<f32>> {
+    fn maps(&self, camera: &str, shape: &Shape, history: usize) -> Result<Vec<f32>> {
         let name = format!("observation.blobs.{camera}");
         let nodes = match self.tensors.tensor(&name).as_ref().map(TensorView::shape) {
             Ok(&[.., _, nodes, _]) => nodes,
             _ => rgbs_core::NODES,
         };
-        let values = self.floats(&name, &[shape.history, nodes, 4])?;
+        let values = self.floats(&name, &[history, nodes, 4])?;
         let blobs: Vec<_> =
             values.as_chunks().0.iter().map(|&[u, v, amplitude, sigma]| Blob { u, v, amplitude, sigma }).collect();
         let mut canvas = Canvas::new(shape.image_width, shape.image_height);
-        Ok((0..shape.history).flat_map(|step| canvas.draw(part(&blobs, step, shape.history)).to_vec()).collect())
+        Ok((0..history).flat_map(|step| canvas.draw(part(&blobs, step, history)).to_vec()).collect())
     }
 
-    /// The rows that would be executed.
-    fn plan(&self, checkpoint: &Checkpoint, policy: &mut Policy) -> Result<Vec<f32>> {
-        let shape @ &Shape { history, horizon, action_dim, .. } = checkpoint.shape();
-        let state = self.floats("observation.state", &[history, shape.state_dim])?;
-        let environment = match shape.environment_dim {
-            0 => Vec::new(),
-            length => self.floats("observation.environment_state", &[history, length])?,
+    /// What a sampler starts from, and what it adds on the way.
+    fn noise(&self, policy: &Policy) -> Result<[Vec<f32>; 2]> {
+        let Some(Sampling { sampler, steps, .. }) = policy.sampling() else { return Ok(Default::default()) };
+        let &Shape { horizon, action_dim, .. } = policy.shape();
+        let noise = self.floats("noise", &[horizon, action_dim])?;
+        let step_noise = match sampler {
+            Sampler::Ddim | Sampler::Dpm => Vec::new(),
+            Sampler::Ddpm => self
+                .floats("step_noise", &[steps, horizon, action_dim])
+                .wrap_err("DDPM adds noise at every step: supply it, or pass --sampler ddim")?,
         };
+        Ok([noise, step_noise])
+    }
+
+    /// The rows that would be executed. With ensembling the history is a run of any length, with a row for each.
+    fn plan(&self, checkpoint: &Checkpoint, policy: &mut Policy) -> Result<Vec<f32>> {
+        let shape = checkpoint.shape();
+        let history = match self.tensors.tensor(STATE).as_ref().map(TensorView::shape) {
+            Ok(&[.., run @ (1..), _]) if shape.ensembles => run,
+            _ => shape.history,
+        };
+        let vectors = |name, length| if length == 0 { Ok(Vec::new()) } else { self.floats(name, &[history, length]) };
+        let state = vectors(STATE, shape.state_dim)?;
+        let environment = vectors("observation.environment_state", shape.environment_dim)?;
+        let touch = vectors("observation.touch", shape.touch_nodes)?;
         let mut cameras = Vec::new();
         for (name, key) in shape.cameras.iter().zip(checkpoint.camera_keys()) {
             let images = self.bytes(key, Dtype::U8, &[history, shape.image_height, shape.image_width, 3])?;
-            cameras.push((images, shape.saliency.then(|| self.maps(name, shape)).transpose()?));
+            cameras.push((images, shape.saliency.then(|| self.maps(name, shape, history)).transpose()?));
         }
-        let noise = self.floats("noise", &[horizon, action_dim])?;
-        let step_noise = match policy.sampling().sampler {
-            Sampler::Ddim | Sampler::Dpm => Vec::new(),
-            Sampler::Ddpm => self
-                .floats("step_noise", &[policy.sampling().steps, horizon, action_dim])
-                .wrap_err("DDPM adds noise at every step: supply it, or pass --sampler ddim")?,
-        };
+        let ([noise, step_noise], mut rows) = (self.noise(policy)?, Vec::new());
+        policy.reset();
         for step in 0..history {
             let mut frames = Vec::new();
             for (images, maps) in &cameras {
                 let saliency = maps.as_ref().map(|maps| part(maps, step, history));
                 frames.push(Frame { rgb: part(images, step, history), saliency });
             }
-            let (state, environment) = (part(&state, step, history), part(&environment, step, history));
-            policy.observe_with_environment(state, environment, &frames).into_diagnostic()?;
+            let [state, environment, touch] = [&state, &environment, &touch].map(|all| part(all, step, history));
+            policy.observe(Readings { state, environment, touch }, &frames).into_diagnostic()?;
+            if step + 1 >= shape.history {
+                let plan = policy.plan_from_noise(&noise, &step_noise).into_diagnostic()?;
+                rows.extend(&plan[..shape.action_steps * shape.action_dim]);
+            }
         }
-        let mut plan = policy.plan_from_noise(&noise, &step_noise).into_diagnostic()?;
-        plan.truncate(shape.action_steps * action_dim);
-        Ok(plan)
+        Ok(rows)
     }
 }
 
@@ -122,7 +139,7 @@ pub fn run(Args { setup, input, output }: Args, json: bool) -> Result<()> {
     let unreadable = || format!("cannot read {} as safetensors", input.display());
     let bytes = std::fs::read(&input).into_diagnostic().wrap_err_with(unreadable)?;
     let tensors = &SafeTensors::deserialize(&bytes).into_diagnostic().wrap_err_with(unreadable)?;
-    let cases = match tensors.tensor("noise").as_ref().map(TensorView::shape) {
+    let cases = match tensors.tensor(STATE).as_ref().map(TensorView::shape) {
         Ok(&[cases, _, _]) if cases > 0 => Some(cases),
         _ => None,
     };
@@ -133,13 +150,15 @@ pub fn run(Args { setup, input, output }: Args, json: bool) -> Result<()> {
         action.extend(plan.into_iter().flat_map(f32::to_le_bytes));
     }
 
-    let shape = [cases.as_slice(), &[policy.shape().action_steps, policy.shape().action_dim]].concat();
+    let joints = policy.shape().action_dim;
+    let rows = action.len() / size_of::<f32>() / joints / cases.unwrap_or(1);
+    let shape = [cases.as_slice(), &[rows, joints]].concat();
     let action = TensorView::new(Dtype::F32, shape.clone(), &action).into_diagnostic()?;
     std::fs::write(&output, safetensors::serialize([("action", action)], None).into_diagnostic()?)
         .into_diagnostic()
         .wrap_err_with(|| format!("cannot write {}", output.display()))?;
     let (sampling, precision) = (policy.sampling(), policy.options().precision);
-    let text = format!("Wrote `action` {shape:?} to {} ({precision}, {sampling}).", output.display());
+    let text = format!("Wrote `action` {shape:?} to {} ({}).", output.display(), plan_name(precision, sampling));
     crate::output::print(json, &Report { output: output.display().to_string(), shape, sampling, precision }, &text);
     Ok(())
 }

@@ -66,13 +66,14 @@ struct Report {
     written: Option<String>,
 }
 
-/// The exact one first.
-fn samplings(exact: Sampling) -> Vec<Sampling> {
+/// The exact one first. A head without a sampler has only that.
+fn samplings(exact: Option<Sampling>) -> Vec<Option<Sampling>> {
+    let Some(exact) = exact else { return vec![None] };
     let cheaper =
         SAMPLINGS.into_iter().filter(|&(_, steps, every)| steps <= exact.steps && steps / every < exact.steps);
     let sampling =
         |(sampler, steps, every): (_, _, usize)| Some(Sampling { sampler, steps, deep_every: every.try_into().ok()? });
-    [exact].into_iter().chain(cheaper.filter_map(sampling)).collect()
+    [exact].into_iter().chain(cheaper.filter_map(sampling)).map(Some).collect()
 }
 
 fn is_within(trial: &Trial, tolerance: f64) -> bool {
@@ -123,7 +124,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
         plans[0].warm_ms / chosen.warm_ms,
         plans[0]
     );
-    if samplings[0].sampler == Sampler::Ddpm {
+    if samplings[0].is_some_and(|exact| exact.sampler == Sampler::Ddpm) {
         text += "DDPM's noise counts as an error of every other sampler. Set `sampler = \"ddim\"` to compare those.\n";
     }
     let written = (!args.dry_run).then(|| write_plan(&task.file.path, chosen.sampling, chosen.precision));
@@ -149,12 +150,12 @@ mod tests {
             let mut error_rad = Difference::default();
             (error_rad.rms, error_rad.max) = (rms, max);
             let sampling = Sampling { sampler: Sampler::Dpm, steps, deep_every: Options::default().deep_every };
-            Trial { sampling, precision: Precision::F32, warm_ms, error_rad }
+            Trial { sampling: Some(sampling), precision: Precision::F32, warm_ms, error_rad }
         };
         let figures = [(10, 100.0, 0.0, 0.0), (4, 41.0, 1.0, 9.0), (3, 40.0, 2.0, 9.0), (2, 20.0, 2.0, 99.0)];
         let trials = figures.into_iter().chain([(1, 10.0, f64::NAN, f64::NAN)]).map(trial).collect::<Vec<_>>();
         assert_eq!(
-            [0.0, 0.9, 1.0, 2.0, 4.0].map(|tolerance| choose(&trials, tolerance).sampling.steps),
+            [0.0, 0.9, 1.0, 2.0, 4.0].map(|tolerance| choose(&trials, tolerance).sampling.unwrap().steps),
             [10, 10, 4, 4, 2]
         );
     }
