@@ -105,7 +105,7 @@ fn lost_input_brakes_within_204_ms_and_the_clutch_must_be_closed_again() {
 fn closing_the_clutch_moves_no_finger_that_had_to_brake_when_it_opened() {
     let mut station = Station::armed();
     let target = station.moved(ARM + 1, -0.9);
-    station.steer(1, target, ms(140));
+    station.steer(1, target, ms(42));
     station.operator.steering().open();
     station.run(ms(400));
     let (before, goals) = (station.status().sent, station.status().commanded);
