@@ -11,7 +11,7 @@ pub type Colour = [u8; 3];
 
 pub const GREEN: Colour = [40, 170, 90];
 const RED: Colour = [225, 50, 40];
-const YELLOW: Colour = [240, 200, 60];
+const VIOLET: Colour = [110, 60, 190];
 const GREY: Colour = [110, 116, 128];
 
 pub const CUBE_SIDE: f64 = 0.055;
@@ -47,7 +47,7 @@ impl TaskKind {
     /// What the hand must move, in its own frame. A cube's is at its centre, and the cross's on the table.
     pub(crate) fn object(self) -> Vec<Block> {
         let arm = |quarter: u8| Block {
-            colour: if quarter == 0 { RED } else { YELLOW },
+            colour: if quarter == 0 { RED } else { VIOLET },
             ..bar(
                 Vector2::zeros(),
                 FRAC_PI_2 * f64::from(quarter),

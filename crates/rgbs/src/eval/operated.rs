@@ -129,8 +129,8 @@ impl Desk {
     fn run(&mut self, number: usize, trial: Trial) -> Result<bool> {
         let plan = &self.journal.log.header.plan;
         let occluder = match trial.condition {
-            Condition::Physical => ", and put the occluder in front of the cameras",
-            _ if plan.conditions().contains(&Condition::Physical) => ", with nothing in front of the cameras",
+            Condition::Physical => " with the occluder in front of the cameras",
+            _ if plan.conditions().contains(&Condition::Physical) => " with nothing in front of the cameras",
             _ => "",
         };
         let (policy, condition, seed) = (Secret(trial.policy), trial.condition, plan.seed_of(&trial));
