@@ -5,7 +5,6 @@ from itertools import count
 import pytest
 import torch
 from diffusers import DPMSolverMultistepScheduler
-
 from test_policy_lerobot import DDIM, SMALL, TOLERANCE, RandomPolicy, assert_equal_actions, configure, infer
 
 NO_CAMERAS = SMALL | DDIM | dict(cameras=[], environment=5)
