@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Read as _, Write};
 use std::ops::Range;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use miette::{LabeledSpan, NamedSource, Report, Result, miette};
@@ -27,13 +28,19 @@ pub fn from_disk(path: &Path) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|error| io::Error::other(format!("{error}; save it as UTF-8")))
 }
 
-/// Writes a file so that it is whole, old or new, whenever the power fails.
+/// Writes a file so that it is whole, old or new, whenever the power fails. It keeps its owners, as far as this user
+/// may give them, since the daemon reads it as another user.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let partial = path.with_added_extension("partial");
     let write = || {
         let mut file = std::fs::File::create(&partial)?;
         file.write_all(bytes)?;
         if let Ok(old) = path.metadata() {
+            let new = file.metadata()?;
+            if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
+                let _ =
+                    fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
+            }
             file.set_permissions(old.permissions())?;
         }
         file.sync_all()?;
