@@ -120,7 +120,7 @@ impl Service {
             status if matches!(status.state, State::Running | State::Paused) => {
                 bail!("{}", self.explain(Refusal::State(status.state)))
             }
-            _ => Ok(()),
+            _ => self.recorder.require_idle(),
         }
     }
 
@@ -128,6 +128,10 @@ impl Service {
     fn open(&self, wanted: Wanted, process: i32) -> Result<Option<String>> {
         let (stops, rig) = (self.stops(), self.exclusively(process)?);
         self.require_idle()?;
+        // A camera that has not connected has not given its lens, and the example's would be solved with.
+        if wanted.frames && self.status().state == State::Offline {
+            bail!("{}", self.explain(Refusal::State(State::Offline)));
+        }
         self.calibrating.end();
         let sensed = if wanted.frames { self.operator().listen() } else { self.operator().listen_without_frames() };
         let mut session = Session::new(rig.clone(), wanted, sensed, stops, process)?;

@@ -122,6 +122,10 @@ impl Saver {
         *latest = Some((began, recording));
     }
 
+    pub(super) fn is_saving(&self) -> bool {
+        matches!(*lock(&self.latest), Some((_, FaultRecording::Saving)))
+    }
+
     /// Of the latest cause. A pause has none.
     pub fn recording(&self, status: &Status) -> Option<FaultRecording> {
         let began = status.cause?.time;

@@ -118,6 +118,17 @@ impl Recorder {
         self.overflowed.fetch_add(u64::from(self.queue.try_send(event).is_err()), Relaxed);
     }
 
+    /// Refuses while a file is being made, which a restart would cut short.
+    pub fn require_idle(&self) -> Result<()> {
+        if let Some(take) = &lock(&self.desk).take {
+            bail!("process {} is recording a take; end it first", take.process);
+        }
+        if self.saver.is_saving() {
+            bail!("the seconds before the last fault are still being saved; try again in a moment");
+        }
+        Ok(())
+    }
+
     /// Takes up another task, whose observations cannot share a file with the last one's.
     pub fn describe(&self, header: Header) {
         let mut desk = lock(&self.desk);
