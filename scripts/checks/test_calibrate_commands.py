@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -55,7 +56,8 @@ def test_a_new_rig_is_calibrated_from_nothing():
             daemon.call("record_settings")
 
         accept_mount(sim)
-        assert "mount" in calibrate(daemon, "camera", "--refine-mount", "--seed", "0")
+        refined = calibrate(daemon, "camera", "--refine-mount", "--seed", "0")
+        assert 0.002 < refined["mount_error"] == rig_file(sim)["mount"]["error"] < 0.015
         latency = calibrate(daemon, "latency")
         assert max(map(abs, delay_errors_ms(sim))) <= 10
         # The emulated servos follow about 10 ms behind, and the reports are late on top of that.
@@ -141,6 +143,42 @@ def test_a_restart_on_new_files_is_a_reload_to_systemd_and_broken_files_are_not_
     assert states == ["READY=1", "RELOADING=1", "READY=1"] and daemon.process.poll() is None
 
 
+def test_the_mounts_error_raises_the_floor_of_the_rig_and_of_a_task(tmp_path):
+    def rgbs(*words):
+        return subprocess.run([os.environ["RGBS_BIN"], *words], cwd=tmp_path, capture_output=True, text=True)
+
+    def depth_mm():
+        return int(re.search(r"is (\d+) mm", rgbs("task", "check", "first", "--rig", "rig.toml").stderr)[1])
+
+    rgbs("init", ".")
+    rig, task = tmp_path / "rig.toml", tmp_path / "tasks/first.toml"
+    edit(task, "-0.28, -0.59", "0.4, -0.59")
+    by_ruler = depth_mm()
+    edit(task, "# [limits]", "[limits]\nworkspace = { min = [0.15, -0.4, 0.0], max = [0.75, 0.5, 0.6] }")
+    assert depth_mm() == by_ruler
+    edit(rig, "error = 0.03\n", "")
+    assert depth_mm() == by_ruler - 30
+    edit(rig, "[mount]\n", "[mount]\nerror = -0.01\n")
+    assert "`mount.error` is -0.01" in rgbs("task", "check", "first", "--rig", "rig.toml").stderr
+
+
+def test_a_take_is_not_lost_to_a_restart(sim, start_daemon):
+    drop_policy(sim)
+    (daemon := start_daemon()).wait_until_up()
+    daemon.call("record_begin", source="policy", seed=0)
+    with pytest.raises(Refused, match="is recording a take"):
+        daemon.call("calibrate", step="restart")
+    assert daemon.call("record_end", success=False)["report"]
+    daemon.call("calibrate", step="open")
+
+
+def test_a_camera_that_has_not_given_its_lens_is_not_calibrated(sim, start_daemon):
+    drop_policy(sim)
+    sim.cue("left", "vanish")
+    (daemon := start_daemon()).wait_until(lambda status: status["task"], "the task")
+    wait_for(lambda: "offline" in (said := refusal(daemon, "calibrate", "camera")) and "WILL MOVE" not in said, "it")
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_pose_agrees_with_opencv(tmp_path, seed):
     random = np.random.default_rng(seed)
@@ -170,6 +208,8 @@ distortion = {{ model = "brown_conrady", coefficients = {lens} }}
     command = [os.environ["RGBS_BIN"], "calibrate", "camera", "--json", "--dry-run", "--clicks", "clicks.toml"]
     ours = json.loads(subprocess.check_output(command, cwd=tmp_path))["cameras"]["left"]
     assert ours["wild"] == [0]
+    (tmp_path / "clicks.toml").write_text(text.replace("point = [0, 0, 0]", "point = [nan, 0, 0]", 1))
+    assert b"`nan`" in subprocess.run(command, cwd=tmp_path, capture_output=True).stderr
 
     # OpenCV is told which click is wild.
     arguments = points[1:], pixels[1:], matrix, np.array(lens)

@@ -1,6 +1,6 @@
 //! Cameras' poses from clicked fingertips, with no first guess, and whether a calibration still holds.
 
-use nalgebra::{DMatrix, Vector3};
+use nalgebra::{DMatrix, Matrix3, Matrix3x6, Point3, Vector3};
 use rgbs_camera::Mount;
 use rgbs_kinematics::Pose;
 use serde::Serialize;
@@ -11,6 +11,9 @@ use crate::{CalibrateError, Geometry, Sighting, median, root_mean_square, three_
 /// Three fix a pose, and the rest must be able to outvote a wild one.
 pub const FEWEST_CLICKS: usize = 8;
 pub(crate) const MOUNT_DOUBT_M: f64 = 0.005;
+/// The mount's error is stated as this many deviations, in its worst direction. Three is too few, as the noise is
+/// itself an estimate.
+const MOUNT_DEVIATIONS: f64 = 4.0;
 /// Each way. Nobody clicks better, so a smaller scatter is luck.
 const LEAST_NOISE_PX: f64 = 1.5;
 /// The median distance of Gaussian noise in two dimensions, in its deviations.
@@ -41,6 +44,8 @@ pub struct Solution {
     pub geometry: Geometry,
     /// By camera.
     pub fits: Vec<Fit>,
+    /// If the mount was refined: the most by which it may misplace the palm or a fingertip.
+    pub mount_error_m: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -87,10 +92,11 @@ pub fn solve(known: &Geometry, sightings: &[Sighting], refine_mount: bool) -> Re
         fit.check(&geometry.cameras[camera].name, has_rival)?;
         fits.push(fit);
     }
-    if let Some(covariance) = covariance.filter(|_| refine_mount) {
-        check_mount(&covariance, &known.flange_from_palm.inv_mul(&geometry.flange_from_palm))?;
+    let covariance = covariance.filter(|_| refine_mount);
+    if let Some(covariance) = &covariance {
+        check_mount(covariance, &known.flange_from_palm.inv_mul(&geometry.flange_from_palm))?;
     }
-    Ok(Solution { geometry, fits })
+    Ok(Solution { geometry, fits, mount_error_m: covariance.map(|covariance| mount_error(&covariance, &kept)) })
 }
 
 impl Fit {
@@ -124,6 +130,18 @@ fn check_mount(covariance: &DMatrix<f64>, change: &Pose) -> Result<(), Calibrate
     } else {
         Ok(())
     }
+}
+
+fn mount_error(covariance: &DMatrix<f64>, kept: &[Sighting]) -> f64 {
+    let first = covariance.nrows() - 6;
+    let variance = |point: Point3<f64>| {
+        let mut moves = Matrix3x6::identity();
+        moves.fixed_columns_mut::<3>(3).copy_from(&-point.coords.cross_matrix());
+        let spread: Matrix3<f64> = moves * covariance.fixed_view::<6, 6>(first, first) * moves.transpose();
+        spread.symmetric_eigenvalues().max()
+    };
+    let points = kept.iter().map(|sighting| sighting.point).chain([Point3::origin()]);
+    MOUNT_DEVIATIONS * points.map(variance).fold(0.0, f64::max).sqrt()
 }
 
 fn of_camera(sightings: &[Sighting], camera: usize) -> Vec<Sighting> {

@@ -12,7 +12,7 @@ mod tour;
 
 pub use fingertips::Fingertips;
 pub use sighting::{Geometry, ROWS, Sighting};
-pub use tour::{REACH_M, TURN_RAD, tour};
+pub use tour::{POSES, REACH_M, TURN_RAD, tour};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CalibrateError {

@@ -6,6 +6,8 @@ use rgbs_kinematics::Model;
 
 use crate::{CalibrateError, Fingertips};
 
+/// With eight, one rig in eight had a point of the hand over 3 pixels off. Wider turns made that worse.
+pub const POSES: u8 = 12;
 /// The most that the fingertips' centre is moved along each axis, and that the hand is turned about each.
 pub const REACH_M: f64 = 0.1;
 pub const TURN_RAD: f64 = 0.4;

@@ -4,7 +4,7 @@ use nalgebra::{Point3, Vector3};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 use rgbs_calibrate::camera::{Verdict, solve, verify};
-use rgbs_calibrate::{CalibrateError, Fingertips, Geometry, Sighting, tour};
+use rgbs_calibrate::{CalibrateError, Fingertips, Geometry, POSES, Sighting, tour};
 use rgbs_camera::{Calibration, Distortion, Intrinsics, LensModel, Mount};
 use rgbs_core::{JOINT_NAMES, Joints, join};
 use rgbs_kinematics::{FLANGE, Model, Pose};
@@ -77,7 +77,7 @@ impl Rig {
 
     /// With two pixels of noise, and `wild` of them anywhere in the frame.
     fn operator(&mut self, wild: usize) -> Vec<Sighting> {
-        let mut clicks = self.clicks(&self.poses(8, 0), 2.0);
+        let mut clicks = self.clicks(&self.poses(POSES.into(), 0), 2.0);
         for _ in 0..wild {
             let at = self.random.random_range(0..clicks.len());
             clicks[at].pixel = [640.0, 480.0].map(|side| self.random.random_range(0.0..side));
@@ -120,19 +120,25 @@ fn a_camera_anywhere_is_found_with_no_guess_from_noisy_clicks_and_wild_ones() {
 
 #[test]
 fn a_mount_that_was_measured_with_a_ruler_is_refined() {
-    let (mut kept, mut refined, mut millimetres) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut kept, mut refined, mut millimetres, mut stated) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for seed in 0..50 {
         let mut rig = Rig::new(seed, 2);
         let (mut known, clicks) = (rig.known(), rig.operator(1));
         known.flange_from_palm *= Pose::new(Vector3::new(0.008, -0.006, 0.007), Vector3::new(0.04, 0.05, -0.06));
-        let found = solve(&known, &clicks, true).unwrap_or_else(|why| panic!("{seed}: {why}")).geometry;
-        millimetres.push(found.flange_from_palm.inv_mul(&rig.truth.flange_from_palm).translation.vector.norm() * 1e3);
+        let solution = solve(&known, &clicks, true).unwrap_or_else(|why| panic!("{seed}: {why}"));
+        let (found, bound) = (solution.geometry, solution.mount_error_m.unwrap());
+        let off = |point: Point3<f64>| (found.flange_from_palm * point - rig.truth.flange_from_palm * point).norm();
+        let worst = clicks.iter().map(|click| click.point).chain([Point3::origin()]).map(off).fold(0.0, f64::max);
+        assert!(worst < bound, "{seed}: {worst} m, stated as {bound}");
+        millimetres.push(worst * 1e3);
+        stated.push(bound * 1e3);
         refined.push(rig.unseen_error(&found));
         kept.extend(solve(&known, &clicks, false).map(|found| rig.unseen_error(&found.geometry)));
     }
     assert!(kept.iter().sum::<f64>() / kept.len() as f64 > 2.0 * refined.iter().sum::<f64>() / 50.0);
     assert_under("pixels, with the mount refined", 3.0, refined);
     assert_under("millimetres of the mount", 9.0, millimetres);
+    assert_under("millimetres of its stated error", 15.0, stated);
 }
 
 #[test]

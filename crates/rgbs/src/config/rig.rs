@@ -6,7 +6,7 @@ use miette::{Result, bail, miette};
 use rgbs_core::{ImageSettings, JOINT_NAMES, JOINTS, Manifest, SaliencySettings};
 use rgbs_kinematics::{Model, NodeEntry, Nodes, Pose, pose_from};
 use rgbs_pipeline::{Delays, Mind, Planner, Projector, Robot, Views};
-use rgbs_safety::Limits;
+use rgbs_safety::{Limits, Workspace};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -17,6 +17,7 @@ use super::file::{File, Read};
 /// Anything larger is in another unit.
 const MAX_MOUNT_M: f64 = 0.5;
 const MAX_MOUNT_RAD: f64 = 6.3;
+const MAX_MOUNT_ERROR_M: f64 = 0.1;
 /// About fifteen faults at the paper's image size.
 const FAULT_QUOTA_MB: u64 = 2000;
 
@@ -62,6 +63,8 @@ struct MountEntry {
     example: bool,
     xyz: [f64; 3],
     rpy: [f64; 3],
+    #[serde(default)]
+    error: f64,
 }
 
 #[derive(Deserialize)]
@@ -93,6 +96,7 @@ pub struct Rig {
     pub fault_quota_mb: u64,
     pub model: Model,
     pub nodes: Nodes,
+    /// The workspace's floor is the file's, raised by the mount's error.
     pub limits: Limits,
     pub cameras: Vec<Camera>,
     /// Each board's, as the rig file writes it.
@@ -107,6 +111,8 @@ pub struct Rig {
     pub(super) rehearsal: bool,
     pub(super) nodes_are_examples: bool,
     pub(super) mount_is_measured: bool,
+    /// The most by which the mount may misplace a point of the hand.
+    pub(super) mount_error_m: f64,
 }
 
 impl Rig {
@@ -121,7 +127,10 @@ impl Rig {
         let mount = rig.mount.as_ref().map(|mount| mount_pose(mount, &file)).transpose()?;
         let model =
             Model::from_urdf(&texts, &names, mount).map_err(|error| file.error(rig.calibration.urdf.span(), error))?;
-        let limits = Limits::new(model.lower(), model.upper(), *rig.limits.get_ref())
+        let mount_error_m = rig.mount.as_ref().map_or(0.0, |mount| mount.get_ref().error);
+        let mut settings = *rig.limits.get_ref();
+        raise_floor(&mut settings.workspace, mount_error_m);
+        let limits = Limits::new(model.lower(), model.upper(), settings)
             .map_err(|error| file.error(rig.limits.span(), error))?;
 
         if let Some(teleop) = &rig.teleop {
@@ -147,6 +156,7 @@ impl Rig {
             wiring: wiring(&rig, &file)?,
             nodes_are_examples: example,
             mount_is_measured: rig.mount.is_some_and(|mount| !mount.get_ref().example),
+            mount_error_m,
             task: rig.task,
             fault_quota_mb: rig.fault_quota_mb.unwrap_or(FAULT_QUOTA_MB),
             view: rig.view,
@@ -243,13 +253,22 @@ impl Rig {
     }
 }
 
+/// The guard is as wrong about the hand's height as the mount is, which can be more than its own margin.
+pub(super) fn raise_floor(workspace: &mut Workspace, mount_error_m: f64) {
+    workspace.min[2] += mount_error_m;
+}
+
 fn mount_pose(mount: &Spanned<MountEntry>, file: &File) -> Result<Pose> {
-    let MountEntry { xyz, rpy, .. } = *mount.get_ref();
+    let MountEntry { xyz, rpy, error, .. } = *mount.get_ref();
     if !xyz.iter().all(|length| length.abs() <= MAX_MOUNT_M) {
         return Err(file.error(mount.span(), format!("`mount.xyz` is {xyz:?}, expected metres, {MAX_MOUNT_M} at most")));
     }
     if !rpy.iter().all(|angle| angle.abs() <= MAX_MOUNT_RAD) {
         return Err(file.error(mount.span(), format!("`mount.rpy` is {rpy:?}, expected radians, a full turn at most")));
+    }
+    if !(0.0..=MAX_MOUNT_ERROR_M).contains(&error) {
+        let problem = format!("`mount.error` is {error}, expected 0 to {MAX_MOUNT_ERROR_M} metres");
+        return Err(file.error(mount.span(), problem));
     }
     Ok(pose_from(xyz, rpy))
 }

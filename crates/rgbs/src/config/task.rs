@@ -60,7 +60,9 @@ impl Task {
             .map_err(|error| miette!(help = "`rgbs task list` names the tasks", "{error}"))?;
         let task: TaskFile = file.parse()?;
         let tighten = |tighter: Spanned<Tighter>| {
-            rig.limits.tightened(tighter.get_ref()).map_err(|error| file.error(tighter.span(), error))
+            let mut wanted = *tighter.get_ref();
+            wanted.workspace.iter_mut().for_each(|workspace| super::rig::raise_floor(workspace, rig.mount_error_m));
+            rig.limits.tightened(&wanted).map_err(|error| file.error(tighter.span(), error))
         };
         let limits = task.limits.map_or(Ok(rig.limits), tighten)?;
         let start =

@@ -134,7 +134,9 @@ impl Hidden {
                 1,
             );
             let note = "# The palm's pose on the flange, as a ruler gives it. Remove `example` to accept it.";
-            return Ok(format!("{text}\n{note}\n[mount]\nexample = true\nxyz = {xyz:?}\nrpy = {rpy:?}\n"));
+            return Ok(format!(
+                "{text}\n{note}\n[mount]\nexample = true\nxyz = {xyz:?}\nrpy = {rpy:?}\nerror = 0.03\n"
+            ));
         }
         if std::path::Path::new(name) != truth.cameras_file().path || !self.flaws.contains(&Flaw::Cameras) {
             return Ok(text.into());

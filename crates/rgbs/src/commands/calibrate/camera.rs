@@ -7,7 +7,8 @@ use rgbs::config::{File, Rig, from_disk, replace};
 use rgbs::daemon::calibration::MOST_LOOKS;
 use rgbs::daemon::calibration::protocol::Placement;
 use rgbs_calibrate::camera::{self, Check, FAIL_PX, FEWEST_CHECKS, Fit, Solution, Verdict, WARN_PX};
-use rgbs_calibrate::{Geometry, Sighting};
+use rgbs_calibrate::{Geometry, POSES, Sighting};
+use rgbs_camera::edit::set;
 use rgbs_camera::import::{self, Imported};
 use rgbs_camera::{Calibration, Intrinsics, Mount};
 use rgbs_kinematics::Pose;
@@ -26,7 +27,7 @@ const MOST_CAMERAS: usize = 8;
 #[derive(clap::Args)]
 pub struct Args {
     /// How many poses; each takes three clicks in each camera
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u8).range(3..=MOST_LOOKS as i64))]
+    #[arg(long, value_name = "N", default_value_t = POSES, value_parser = clap::value_parser!(u8).range(3..=MOST_LOOKS as i64))]
     poses: u8,
     /// Also correct the hand's `[mount]` in the rig file, by which the guard keeps the hand off the table
     #[arg(long, conflicts_with = "camera")]
@@ -89,6 +90,9 @@ impl ClicksFile {
         {
             bail!("{name} must hold 1 to {MOST_CAMERAS} cameras, with {MOST_CLICKS} clicks each at most");
         }
+        if !file.mount.is_finite() || !file.camera.iter().flat_map(|camera| &camera.click).all(Click::is_finite) {
+            bail!("{name} holds `nan` or `inf`, expected a number; remove that click");
+        }
         file.camera
             .iter()
             .try_for_each(|camera| camera.intrinsics.check())
@@ -149,14 +153,19 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
     let solution = solved.map_err(|error| miette!(help = advice.clone().unwrap_or(kept), "{error}"))?;
 
     let (mut report, mut text) = describe(&solution);
-    if args.refine_mount {
+    let mount_error = solution.mount_error_m.map(|metres| (metres * 1e3).ceil() / 1e3);
+    if let Some(error) = mount_error {
         let mount = &solution.geometry.flange_from_palm;
-        report["mount"] = json!(Placement::of(mount));
-        text += &format!("the hand's mount is {}\n", difference(&known.flange_from_palm, mount));
+        (report["mount"], report["mount_error"]) = (json!(Placement::of(mount)), error.into());
+        text += &format!(
+            "the hand's mount is {}, and good to {:.0} mm, which the guard adds to its distance from the table\n",
+            difference(&known.flange_from_palm, mount),
+            error * 1e3
+        );
     }
     text.extend(advice.iter().map(|advice| format!("note: {advice}\n")));
     (report["clicks"], report["notes"]) = (path.display().to_string().into(), json!(advice.as_slice()));
-    let written = rig.map_or(Ok(Written::default()), |rig| save(&rig, &solution.geometry, args.refine_mount))?;
+    let written = rig.map_or(Ok(Written::default()), |rig| save(&rig, &solution.geometry, mount_error))?;
     written.conclude(json, report, text)
 }
 
@@ -191,7 +200,8 @@ fn describe(solution: &Solution) -> (Value, String) {
     (json!({ "cameras": cameras }), text)
 }
 
-fn save(rig: &Rig, found: &Geometry, with_mount: bool) -> Result<Written> {
+/// The mount is saved too if it has a `mount_error`.
+fn save(rig: &Rig, found: &Geometry, mount_error: Option<f64>) -> Result<Written> {
     for Calibration { name, serial, .. } in &found.cameras {
         let ours = &rig.cameras[rig.camera_index(name)?].capture.serial;
         if let Some(theirs) = serial.as_ref().filter(|theirs| *theirs != ours) {
@@ -206,12 +216,13 @@ fn save(rig: &Rig, found: &Geometry, with_mount: bool) -> Result<Written> {
             updated.map(|(text, _)| text).into_diagnostic()
         })
     })?;
-    if with_mount {
+    if let Some(error) = mount_error {
         let Placement { xyz, rpy } = Placement::of(&found.flange_from_palm);
         let edited = written.edit(&rig.file.path, |file| {
             let mount = files::table(file, "mount")?.as_table_like_mut()?;
             files::set_list(mount, "xyz", &xyz);
             files::set_list(mount, "rpy", &rpy);
+            set(mount, "error", error);
             Some(())
         });
         edited.wrap_err_with(|| {

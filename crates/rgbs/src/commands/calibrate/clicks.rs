@@ -21,7 +21,7 @@ use super::session::{Session, step};
 
 /// The middle finger adds little, and is easily taken for its neighbours.
 const FINGERS: [Finger; 3] = [Finger::Index, Finger::Ring, Finger::Thumb];
-/// Room for a mount that was measured with a ruler, and over the table for what lies on it.
+/// Room for what lies on the table, and for a mount whose `error` is understated.
 const TABLE_MARGIN_M: f64 = 0.08;
 const MARGIN_M: f64 = 0.03;
 const PATH_STEPS: u32 = 24;
@@ -52,6 +52,10 @@ pub struct Click {
 }
 
 impl Click {
+    pub fn is_finite(&self) -> bool {
+        self.flange.is_finite() && self.point.iter().chain(&self.pixel).all(|value| value.is_finite())
+    }
+
     pub fn sighting(&self, camera: usize) -> Sighting {
         Sighting { camera, base_from_flange: self.flange.pose(), point: self.point.into(), pixel: self.pixel }
     }

@@ -124,6 +124,10 @@ impl Placement {
         Self { xyz: rounded(pose.translation.into()), rpy: rounded(pose.rotation.euler_angles().into()) }
     }
 
+    pub fn is_finite(&self) -> bool {
+        self.xyz.iter().chain(&self.rpy).all(|value| value.is_finite())
+    }
+
     pub fn pose(self) -> Pose {
         pose_from(self.xyz, self.rpy)
     }
