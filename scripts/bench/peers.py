@@ -11,6 +11,7 @@ import accuracy
 import openvino  # type: ignore[import-untyped]
 import timing
 import torch
+from act import act
 from harness import Bench, Result, progress, table
 from touch import touch
 
@@ -18,6 +19,7 @@ PARTS: dict[str, tuple[str, Callable[[Bench], Result]]] = {
     "paper": ("The paper's shape", lambda bench: timing.main_shape(bench, "paper")),
     "compact": ("The compact shape", lambda bench: timing.main_shape(bench, "compact")),
     "others": ("Shapes that nothing was tuned on", timing.other_shapes),
+    "act": ("ACT at LeRobot's default size", act),
     "tuned": ("The tuned plan", lambda bench: timing.tuned_plan(bench, accuracy.tuned(bench, accuracy.WIDE))),
     "errors": ("Errors on trained weights", accuracy.errors),
     "loop": ("Closed loop", accuracy.closed_loop),
