@@ -9,6 +9,7 @@ use rgbs::config::{Rig, Wiring, from_disk};
 use rgbs::daemon::protocol::{Request, StatusReport, TaskFit, call, socket_path};
 use rgbs::socket::describe;
 use rgbs_core::device::Phase;
+use rgbs_pipeline::State;
 use rustix::fs::{Access, access, statvfs};
 use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
@@ -60,7 +61,8 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
     let (rig, mut checks) = (Rig::load(from_disk, &args.rig)?, Checks::default());
     // A running daemon has the devices, and its own rights: it is asked instead.
     let daemon: Option<StatusReport> = call(&Request::Status).ok();
-    checks.add("socket", Verdict::Failed, socket(daemon.as_ref()));
+    checks.add("socket", Verdict::Failed, socket(daemon.as_ref(), &rig));
+    let daemon = daemon.filter(|daemon| daemon.rig == rig.real_path());
     let real_time = daemon.as_ref().map_or_else(rgbs_pipeline::has_real_time_priority, |daemon| daemon.real_time);
     checks.add(
         "real-time priority",
@@ -81,6 +83,8 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
     disk(&rig, &mut checks);
     let task = args.task.clone().or(daemon.as_ref().map_or(rig.task.clone(), |daemon| daemon.task.clone()));
     match task {
+        _ if daemon.as_ref().is_some_and(|daemon| matches!(daemon.state, State::Running | State::Paused)) => checks
+            .add("policy speed", Verdict::Warning, Err("it is not timed during a run; run `rgbs stop` first".into())),
         Some(name) => checks.add("policy speed", Verdict::Failed, speed(&rig, name, daemon.is_some(), real_time)),
         None => checks.add("policy speed", Verdict::Warning, Err("no task is chosen; name one with `--task`".into())),
     }
@@ -101,9 +105,12 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn socket(daemon: Option<&StatusReport>) -> Result<String, String> {
+fn socket(daemon: Option<&StatusReport>, rig: &Rig) -> Result<String, String> {
     let path = socket_path();
     match (daemon, access(&path, Access::WRITE_OK)) {
+        (Some(daemon), _) if daemon.rig != rig.real_path() => {
+            Err(format!("the daemon there runs {}; name that rig, or set RGBS_SOCKET to this one's", daemon.rig))
+        }
         (Some(daemon), _) => Ok(format!("the daemon is {}", daemon.state)),
         (None, Err(rustix::io::Errno::ACCESS)) => {
             Err(format!("this user may not use {}; run `sudo usermod -aG rgbs $USER` and log in again", path.display()))

@@ -195,6 +195,11 @@ impl Rig {
         content(self) == content(other)
     }
 
+    /// The same from any working folder, and through any link.
+    pub fn real_path(&self) -> String {
+        self.file.path.canonicalize().as_ref().unwrap_or(&self.file.path).display().to_string()
+    }
+
     pub fn tasks_folder(&self) -> PathBuf {
         self.file.beside("tasks")
     }

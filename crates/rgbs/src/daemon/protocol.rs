@@ -64,6 +64,8 @@ pub enum Request {
 #[derive(Serialize, Deserialize)]
 pub struct StatusReport {
     pub state: State,
+    /// The rig file, by its real path.
+    pub rig: String,
     pub task: Option<String>,
     /// Still enabling, clearing, going home, releasing or braking.
     pub busy: bool,

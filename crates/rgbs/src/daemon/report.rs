@@ -18,6 +18,7 @@ pub(super) struct Books {
     pub has_policy: bool,
     pub limits: rgbs_safety::Limits,
     pub task_error: Option<String>,
+    rig: String,
     pub rig_changed: bool,
     /// That the hand may hold something from before a crash, until it has been released or gone home.
     pub interrupted: Option<String>,
@@ -40,6 +41,7 @@ impl Books {
             has_policy: false,
             limits: rig.limits,
             task_error: None,
+            rig: rig.real_path(),
             rig_changed: false,
             interrupted: None,
             failure: None,
@@ -119,6 +121,7 @@ impl Service {
         let blind = books.trials.is_some();
         StatusReport {
             state: if is_starting { State::Offline } else { status.state },
+            rig: books.rig.clone(),
             task: books.task.clone(),
             busy: status.busy,
             shadow: status.shadow,

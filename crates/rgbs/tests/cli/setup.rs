@@ -45,6 +45,9 @@ fn the_tables_that_devices_prints_make_a_rig_that_passes_doctor_and_jogs() {
 
     let _daemon = daemon(dir);
     assert!(doctor(dir).1.contains("ok       socket: the daemon is observing"));
+    std::fs::copy(dir.join("rig.toml"), dir.join("other.toml")).unwrap();
+    let other = client(dir, &["doctor", "--rig", "other.toml"]).output().unwrap().stdout;
+    assert!(other.starts_with(b"FAILED   socket: the daemon there runs "));
     assert!(refusal(&mut client(dir, &["jog", "joint1", "0.05"])).contains("rgbs enable"));
     let joints = |status: Value| -> Vec<f64> { serde_json::from_value(status["joints"].clone()).unwrap() };
     let before = joints(report(&mut client(dir, &["enable"])));
