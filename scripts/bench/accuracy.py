@@ -222,7 +222,9 @@ def errors(bench: Bench) -> Result:
 
 
 def closed_loop(bench: Bench) -> Result:
-    plans = list(dict.fromkeys([*map(Plan, PRECISIONS), tuned(bench, WIDE)]))
+    own = [*map(Plan, PRECISIONS), tuned(bench, "demo")]
+    plans = [*own, tuned(bench, WIDE)]
+    origins = [""] * len(PRECISIONS) + [" (tuned on it)", f" (tuned on `{WIDE}`)"]
 
     def success(plan: Plan) -> float:
         progress(f"{bench.episodes} episodes with {plan}")
@@ -232,6 +234,10 @@ def closed_loop(bench: Bench) -> Result:
     # On a simulated clock the outcomes do not depend on the load.
     with ThreadPoolExecutor(bench.threads) as pool:
         rates = list(pool.map(success, plans))
-    rows = [[str(plan), f"{rate:.0f}%"] for plan, rate in zip(plans, rates, strict=True)]
-    loss = Target("Closed loop: the largest loss of success against f32", rates[0] - min(rates), 5, " points", True)
-    return Result(table(["The demo's policy", f"Success in {bench.episodes} episodes"], rows), [loss])
+    rows = [[f"{plan}{origin}", f"{rate:.0f}%"] for plan, origin, rate in zip(plans, origins, rates, strict=True)]
+    losses = {"in bf16, int8 or its own tuned plan": rates[1 : len(own)], f"with the plan of `{WIDE}`": rates[-1:]}
+    targets = [
+        Target(f"Closed loop: the demo's loss of success {how}", rates[0] - min(found), 5, " points", at_most=True)
+        for how, found in losses.items()
+    ]
+    return Result(table(["The demo's policy", f"Success in {bench.episodes} episodes"], rows), targets)

@@ -134,12 +134,9 @@ class Networks:
         return lambda *inputs: np.asarray(session.run(None, dict(zip(names, inputs, strict=True)))[0])
 
     def openvino(self, part: str, precision: str, calibration: Calibration | None = None) -> Network:
-        core, source = openvino.Core(), "unet" if part == "unet" else "warm"
-        model = core.read_model(self.int8_file(source, calibration) if precision == "int8" else self.onnx_file(source))
-        if part == "cold":
-            model.reshape({index: list(frames.shape) for index, frames in enumerate(self.example(part))})
+        model = self.int8_file(part, calibration) if precision == "int8" else self.onnx_file(part)
         settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": self.threads}
         # In int8 OpenVINO chooses the precision of the layers that are left.
         hint = {} if precision == "int8" else {"INFERENCE_PRECISION_HINT": precision}
-        request = core.compile_model(model, "CPU", settings | hint).create_infer_request()
+        request = openvino.Core().compile_model(model, "CPU", settings | hint).create_infer_request()
         return lambda *inputs: np.asarray(request.infer(inputs, share_inputs=True, share_outputs=True)[0])
