@@ -3,6 +3,7 @@
 pub mod device;
 mod joints;
 mod manifest;
+pub mod mischief;
 mod observation;
 mod plant;
 mod time;

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use rand::{RngExt, SeedableRng};
-use rand_pcg::Pcg64;
+use rand::RngExt;
+use rgbs_core::mischief::{Chance, span};
 use rgbs_core::{Plant, Stamped, Time};
 use serde::{Deserialize, Serialize};
 
@@ -41,36 +41,14 @@ pub enum Cue<F> {
     Healthy,
 }
 
-/// A senseless span is none, and an endless one is a day.
-fn span(seconds: f64) -> Duration {
-    Duration::try_from_secs_f64(seconds.clamp(0.0, 86_400.0)).unwrap_or_default()
-}
-
-/// Picks a seeded fraction of the frames.
-struct Chance {
-    fraction: f64,
-    random: Pcg64,
-}
-
-impl Chance {
-    /// Chances with one seed but different streams pick different frames.
-    fn new(fraction: f64, seed: u64, stream: u64) -> Self {
-        Self { fraction, random: Pcg64::seed_from_u64(seed.rotate_left(1) ^ stream) }
-    }
-
-    fn strikes(&mut self) -> bool {
-        self.random.random::<f64>() < self.fraction
-    }
-}
-
 #[derive(Default)]
 struct Harm {
     /// A stall starts at the next step, since a cue comes without the time.
     stall: Option<Duration>,
     stalled_until: Time,
     lag: Duration,
-    corrupt: Option<Chance>,
-    lose: Option<Chance>,
+    corrupt: Chance,
+    lose: Chance,
     unplugged: bool,
 }
 
@@ -80,14 +58,12 @@ struct Queue(VecDeque<Stamped<Vec<u8>>>);
 
 impl Queue {
     fn put(&mut self, harm: &mut Harm, time: Time, frame: &[u8]) {
-        if harm.unplugged || self.0.len() == QUEUE_FRAMES || harm.lose.as_mut().is_some_and(Chance::strikes) {
+        if harm.unplugged || self.0.len() == QUEUE_FRAMES || harm.lose.strikes().is_some() {
             return;
         }
         let mut value = frame.to_vec();
-        if let Some(chance) = &mut harm.corrupt
-            && chance.strikes()
-        {
-            value[chance.random.random_range(0..frame.len())] ^= chance.random.random_range(1..=u8::MAX);
+        if let Some(random) = harm.corrupt.strikes() {
+            value[random.random_range(0..frame.len())] ^= random.random_range(1..=u8::MAX);
         }
         self.0.push_back(Stamped { time, value });
     }
@@ -122,8 +98,8 @@ impl<E: Emulator> Line<E> {
         match cue {
             Cue::Stall { seconds } => self.harm.stall = Some(span(seconds)),
             Cue::Lag { seconds } => self.harm.lag = span(seconds),
-            Cue::Corrupt { fraction, seed } => self.harm.corrupt = Some(Chance::new(fraction, seed, 0)),
-            Cue::Lose { fraction, seed } => self.harm.lose = Some(Chance::new(fraction, seed, 1)),
+            Cue::Corrupt { fraction, seed } => self.harm.corrupt = Chance::new(fraction, seed, 0),
+            Cue::Lose { fraction, seed } => self.harm.lose = Chance::new(fraction, seed, 1),
             Cue::Fault(fault) => self.emulator.raise(fault),
             Cue::Vanish => {
                 self.harm.unplugged = true;

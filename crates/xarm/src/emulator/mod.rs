@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use rand::{RngExt, SeedableRng};
-use rand_pcg::Pcg32;
+use rand::RngExt;
+use rgbs_core::mischief::{Chance, span};
 use rgbs_core::{ArmJoints, Plant, Stamped, Time};
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,6 @@ use controller::Controller;
 /// Frames or bytes that a held connection keeps before it breaks. It is half a minute of the fastest report.
 const MAX_HELD_FRAMES: usize = 8192;
 const MAX_HELD_BYTES: usize = 1 << 20;
-const LONGEST_DELAY_S: f64 = 3600.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -115,22 +114,18 @@ struct Network {
     control_stalled_until: Time,
     reports_stalled_until: Time,
     lag: Duration,
-    corrupt: Option<(f64, Pcg32)>,
-    lose: Option<(f64, Pcg32)>,
+    corrupt: Chance,
+    lose: Chance,
     has_vanished: bool,
 }
 
 impl Network {
     fn carry(&mut self, frame: Vec<u8>, now: Time) -> Option<Stamped<Vec<u8>>> {
-        fn strikes(chance: &mut Option<(f64, Pcg32)>) -> Option<&mut Pcg32> {
-            let (fraction, random) = chance.as_mut()?;
-            (random.random::<f64>() < *fraction).then_some(random)
-        }
-        let value = match strikes(&mut self.corrupt) {
+        let value = match self.corrupt.strikes() {
             Some(random) => (0..random.random_range(1..=frame.len())).map(|_| random.random()).collect(),
             None => frame,
         };
-        strikes(&mut self.lose).is_none().then_some(Stamped { time: now + self.lag, value })
+        self.lose.strikes().is_none().then_some(Stamped { time: now + self.lag, value })
     }
 }
 
@@ -188,15 +183,14 @@ impl Emulator {
     }
 
     pub fn cue(&mut self, cue: Cue) {
-        let span = |seconds: f64| Duration::try_from_secs_f64(seconds.clamp(0.0, LONGEST_DELAY_S)).unwrap_or_default();
         let (network, controller) = (&mut self.network, &mut self.controller);
         match cue {
             Cue::Stall { seconds } => network.stalled_until = self.now + span(seconds),
             Cue::StallControl { seconds } => network.control_stalled_until = self.now + span(seconds),
             Cue::StallReports { seconds } => network.reports_stalled_until = self.now + span(seconds),
             Cue::Lag { seconds } => network.lag = span(seconds),
-            Cue::Corrupt { fraction, seed } => network.corrupt = Some((fraction, Pcg32::seed_from_u64(seed))),
-            Cue::Lose { fraction, seed } => network.lose = Some((fraction, Pcg32::seed_from_u64(seed))),
+            Cue::Corrupt { fraction, seed } => network.corrupt = Chance::new(fraction, seed, 0),
+            Cue::Lose { fraction, seed } => network.lose = Chance::new(fraction, seed, 1),
             Cue::Fault { code } => controller.raise(code),
             Cue::Warn { code } => controller.warning = code,
             Cue::TakeOver => controller.take_over(),
