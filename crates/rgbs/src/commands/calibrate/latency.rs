@@ -240,6 +240,10 @@ fn conclude(rig: &Rig, measured: &Measured, json: bool) -> Result<()> {
     written.edit(&rig.file.path, |file| {
         let limits = file.get_mut("limits")?.as_table_like_mut()?;
         lag_limit.into_iter().for_each(|limit| set(limits, "arm_lag", limit));
+        // An empty table would pass for a calibration.
+        if arm.is_none() && cameras.values().chain(boards.values()).all(Value::is_null) {
+            return Some(());
+        }
         let delays = files::table(file, "delays")?;
         let table = delays.as_table_like_mut()?;
         arm.into_iter().for_each(|seconds| set(table, "arm", seconds));
