@@ -10,6 +10,8 @@ import socket
 import subprocess
 import zlib
 from contextlib import ExitStack, closing, contextmanager
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 from PIL import Image
@@ -52,6 +54,19 @@ def visit(browser, url, device=DESKTOP, loses_daemon=False):
 def configure(sim, table):
     with (sim.folder / "rig.toml").open("a") as rig:
         rig.write(f"\n[view]\n{table}\n")
+
+
+def test_the_daemon_s_page_needs_its_key_which_outlasts_a_restart(sim, start_daemon):
+    first = start_daemon()
+    bare, key = first.wait_until_up()["view"].rstrip("/").rsplit("/", 1)
+    for path in ["", "live", "question", f"{'0' * len(key)}/question"]:
+        with pytest.raises(HTTPError, match="404") as refusal:
+            urlopen(f"{bare}/{path}")
+        assert b"rgbs status" in refusal.value.read()
+    assert urlopen(f"{bare}/{key}/question").read() == b"null"
+    assert (sim.folder / "state/view.json").stat().st_mode & 0o007 == 0
+    first.close()
+    assert len(key) == 32 and start_daemon().wait_until_up()["view"].endswith(f"/{key}/")
 
 
 def fits(page):
@@ -129,9 +144,9 @@ def test_it_is_plain_when_a_camera_or_the_daemon_is_silent(browser, sim, start_d
     assert status["view"] is None and any(f"cannot listen on 127.0.0.1:{port}" in w for w in status["warnings"])
     without_page.close()
 
-    daemon, url = start_daemon(), f"http://127.0.0.1:{port}/"
-    daemon.wait_until_up()
-    assert url in daemon.run("status").stdout
+    daemon = start_daemon()
+    url = daemon.wait_until_up()["view"]
+    assert url.startswith(f"http://127.0.0.1:{port}/") and url in daemon.run("status").stdout
     with visit(browser, url, loses_daemon=True) as page:
         sim.cue("left", "vanish")
         expect(page.locator(".camera .flag").first).to_contain_text(re.compile("No (new )?picture"))

@@ -13,6 +13,8 @@ mod skeleton;
 
 use std::sync::Arc;
 
+use axum::Router;
+use axum::http::StatusCode;
 use rgbs_web::Server;
 
 pub use interview::{Answer, Interview, Question};
@@ -32,17 +34,26 @@ pub enum ViewError {
 /// Serves the page until it is dropped.
 pub struct View {
     shared: Arc<server::Shared>,
-    server: Server,
+    url: String,
+    _server: Server,
 }
 
 impl View {
-    pub fn start(listen: Listen) -> Result<Self, ViewError> {
+    /// With a `key`, only those who are given the URL can reach the page.
+    pub fn start(listen: Listen, key: Option<u128>) -> Result<Self, ViewError> {
         let shared = Arc::new(server::Shared::default());
-        Ok(Self { server: Server::start(listen, server::router(shared.clone()))?, shared })
+        let (page, path) = (server::router(shared.clone()), key.map(|key| format!("{key:032x}/")));
+        let hint = async || (StatusCode::NOT_FOUND, "The page's address has a key. `rgbs status` gives it whole.");
+        let router = match &path {
+            Some(path) => Router::new().nest(&format!("/{path}"), page).fallback(hint),
+            None => page,
+        };
+        let server = Server::start(listen, router)?;
+        Ok(Self { url: server.url().to_owned() + &path.unwrap_or_default(), shared, _server: server })
     }
 
     pub fn url(&self) -> &str {
-        self.server.url()
+        &self.url
     }
 
     /// Whether a viewer is waiting for its next picture.

@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const SIDE: usize = 32;
 
 fn serve() -> View {
-    View::start(Listen { address: "127.0.0.1:0".parse().unwrap(), hosts: Vec::new(), tls: false }).unwrap()
+    View::start(Listen { address: "127.0.0.1:0".parse().unwrap(), hosts: Vec::new(), tls: false }, None).unwrap()
 }
 
 fn address(view: &View) -> &str {

@@ -1,4 +1,5 @@
-//! What one daemon leaves for the next: whether the hand may hold something, the zero of touch, and the chosen task.
+//! What one daemon leaves for the next: whether the hand may hold something, the zero of touch, the chosen task,
+//! and the key to the live page.
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ const FORMAT: u32 = 1;
 /// It is there from enabling until an exit with an empty hand.
 const MARKER: &str = "enabled.json";
 const CHOICE: &str = "task.json";
+const VIEW_KEY: &str = "view.json";
 
 #[derive(Serialize, Deserialize)]
 struct Marker {
@@ -27,6 +29,12 @@ struct Choice {
     format: u32,
     chosen: String,
     in_rig_file: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ViewKey {
+    format: u32,
+    key: [u8; 16],
 }
 
 /// systemd's state directory, or `state/` beside the rig file.
@@ -82,6 +90,17 @@ impl Memory {
 
     pub fn remember_task(&self, rig: &Rig, name: &str) -> Result<()> {
         self.write(CHOICE, &Choice { format: FORMAT, chosen: name.into(), in_rig_file: rig.task.clone() })
+    }
+
+    /// It is kept so that bookmarks and open pages outlast a restart. If it cannot be, that is all that is lost.
+    pub fn view_key(&self) -> u128 {
+        let ViewKey { key, .. } = self.read(VIEW_KEY).unwrap_or_else(|| {
+            let mut fresh = ViewKey { format: FORMAT, key: [0; _] };
+            getrandom::fill(&mut fresh.key).expect("Linux always has random bytes");
+            let _ = self.write(VIEW_KEY, &fresh);
+            fresh
+        });
+        u128::from_be_bytes(key)
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {

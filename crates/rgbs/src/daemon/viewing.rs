@@ -17,9 +17,9 @@ const POLL: Duration = Duration::from_millis(10);
 pub(super) fn start(service: &Arc<Service>) {
     let rig = lock(&service.rig).clone();
     let Some(listen) = rig.view.listen(rig.emulated) else { return };
-    match View::start(listen) {
+    // Any user can reach a port on loopback, where only the socket's group can get the key.
+    match View::start(listen, Some(service.memory.view_key())) {
         Ok(view) => {
-            service.log.info(format!("the live page is at {}", view.url()));
             let view = service.view.get_or_init(|| Arc::new(view)).clone();
             super::spawn_with(service, move |service| service.feed(&view, rig));
         }

@@ -16,7 +16,8 @@ use crate::vitals::Vitals;
 
 /// Says where on standard error.
 pub fn serve(address: Address) -> Result<Arc<View>> {
-    let view = View::start(address.into()).map_err(|error| miette!("{error}; give --view another port, or port 0"))?;
+    let view =
+        View::start(address.into(), None).map_err(|error| miette!("{error}; give --view another port, or port 0"))?;
     eprintln!("the live page is at {}", view.url());
     Ok(Arc::new(view))
 }
