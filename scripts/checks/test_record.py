@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from recording import read_recording, recorder, switch_task
-from station import edit, wait_for
+from station import Refused, edit, wait_for
 
 SMALL = ("[observation]", "width = 32", "height = 32")
 KILLS = 100
@@ -127,6 +127,46 @@ def test_a_script_ends_at_a_stop_or_a_bad_line_and_runs_nothing_after_it(ready, 
         code, events, said = session.finish()
     assert (code, len(events)) == (1, 1)
     assert '"wait soon" is no command' in said
+
+
+def test_a_stop_between_a_policy_s_takes_ends_the_script_and_a_slowed_take_is_not_exported(daemon, tmp_path):
+    daemon.enable()
+    with recorder(daemon, tmp_path / "runs", "--policy", "--speed", "0.5") as session:
+        session.send("start", "wait 0.3", "keep", "wait 50", "home", "start")
+        session.expect("recording")
+        session.expect("kept")
+        stops = daemon.call("stop")["stops"]
+        code, events, said = session.finish()
+    assert (code, [event["event"] for event in events]) == (1, ["done"]) and "the robot was stopped" in said
+    with pytest.raises(Refused, match="a stop came first"):
+        daemon.call("unless_stopped", stops=stops - 1, request={"command": "start"})
+    exported = daemon.run("export", str(tmp_path / "runs"), "--out", str(tmp_path / "dataset"))
+    assert exported.returncode == 1 and "slowed" in exported.stderr
+
+
+def test_a_recorder_ends_its_own_run_when_killed_and_never_another_s(daemon, tmp_path):
+    daemon.enable()
+    daemon.call("start", speed=0.05)
+    refused = daemon.run("record", str(tmp_path), "--policy", "--seconds", "1")
+    assert refused.returncode == 1 and "rgbs stop" in refused.stderr
+    assert daemon.status()["state"] in ("running", "paused")
+    daemon.call("stop")
+    with recorder(daemon, tmp_path, "--policy", "--speed", "0.05") as session:
+        session.ask("start", "recording")
+        began = daemon.status()["counts"]["ticks"]
+        session.process.kill()
+    wait_for(lambda: daemon.status()["state"] == "ready", "the run to end")
+    assert daemon.status()["counts"]["ticks"] - began < 2500, "it ran until the task's time limit"
+
+
+def test_a_key_from_before_the_prompt_starts_nothing(daemon, tmp_path):
+    daemon.enable()
+    keys, terminal = pty.openpty()
+    os.write(keys, b"\n")
+    with recorder(daemon, tmp_path, "--policy", stdin=terminal) as session:
+        daemon.wait_ticks(100)
+        os.write(keys, b"q")
+        session.expect("done")
 
 
 def test_a_recorder_that_hangs_delays_no_stop_and_loses_nothing(sim, ready, tmp_path):

@@ -43,6 +43,9 @@ pub struct Header {
     pub notes: BTreeMap<String, String>,
 }
 
+/// The note of a policy's run at less than its own pace.
+pub const SPEED_NOTE: &str = "speed";
+
 /// Something that happened.
 #[derive(Clone, Debug)]
 pub enum Entry {

@@ -47,6 +47,9 @@ impl Take {
             Some(Outcome { success: false, .. }) if !options.include_failures => return Ok(Err("failed".into())),
             _ => {}
         }
+        if let Some(speed) = stored.header.notes.get(crate::SPEED_NOTE) {
+            return Ok(Err(format!("slowed: the policy ran at a speed of {}", speed.escape_debug())));
+        }
         if let Some(redraw) = options.redraw {
             let painter =
                 redraw(&mut stored.header).map_err(|cause| RecordError::Redraw { path: path.into(), cause })?;

@@ -33,11 +33,17 @@ pub enum Request {
     Stop,
     Clear,
     Release,
+    /// For a program that gives one command after another: `stops` is what `status` said before its first.
+    UnlessStopped {
+        stops: u64,
+        request: Box<Request>,
+    },
     RecordSettings,
     RecordBegin {
         source: Source,
         #[serde(default)]
         seed: u64,
+        speed: Option<f64>,
     },
     RecordRead,
     RecordEnd {
@@ -70,6 +76,8 @@ pub struct StatusReport {
     /// Still enabling, clearing, going home, releasing or braking.
     pub busy: bool,
     pub shadow: bool,
+    /// How many times it has been told to stop or release.
+    pub stops: u64,
     /// Trials are under way, so `stages` and the counts of plans are left out: they would tell the policies apart.
     pub blind: bool,
     /// Teleoperation may move the robot.

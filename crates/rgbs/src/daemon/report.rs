@@ -125,6 +125,7 @@ impl Service {
             task: books.task.clone(),
             busy: status.busy,
             shadow: status.shadow,
+            stops: self.stops(),
             blind,
             armed: status.armed,
             pilot: status.pilot,

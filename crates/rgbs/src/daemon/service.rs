@@ -93,7 +93,7 @@ impl Service {
 
     pub fn handle(&self, request: Request, process: i32) -> Result<Answer> {
         let mut bytes = Vec::new();
-        let result = self.carry_out(&request, process, &mut bytes);
+        let result = self.carry_out(&request, self.stops(), process, &mut bytes);
         let is_poll = matches!(
             request,
             Request::Calibrate(Step::Poll | Step::Setup)
@@ -108,8 +108,7 @@ impl Service {
     }
 
     /// `bytes` follow the reply's line.
-    fn carry_out(&self, request: &Request, process: i32, bytes: &mut Vec<u8>) -> Result<serde_json::Value> {
-        let stops = self.stops();
+    fn carry_out(&self, request: &Request, stops: u64, process: i32, bytes: &mut Vec<u8>) -> Result<serde_json::Value> {
         let with_bytes = |(value, following): Answer| {
             *bytes = following;
             value
@@ -138,8 +137,11 @@ impl Service {
                 self.require_no_fault(&self.wait_until_settled()?)?;
             }
             Request::Clear => {}
+            Request::UnlessStopped { stops, request } => return self.carry_out(request, *stops, process, bytes),
             Request::RecordSettings => return Ok(json!(self.record_settings(process)?)),
-            &Request::RecordBegin { source, seed } => return self.record_begin(source, seed, process).map(with_bytes),
+            &Request::RecordBegin { source, seed, speed } => {
+                return self.record_begin(source, seed, speed, process).map(with_bytes);
+            }
             Request::RecordRead => return self.record_read(process).map(with_bytes),
             &Request::RecordEnd { success } => return self.record_end(success, process).map(with_bytes),
             Request::TeleopArm => return Ok(json!(self.arm_teleop(stops, process)?)),
@@ -259,6 +261,11 @@ impl Service {
         *lock(&self.starter) = process;
         lock(&self.books).failure = None;
         Ok(())
+    }
+
+    /// Whether the latest motion was that process's.
+    pub fn was_started_by(&self, process: i32) -> bool {
+        *lock(&self.starter) == process
     }
 
     fn require_no_fault(&self, status: &Status) -> Result<()> {

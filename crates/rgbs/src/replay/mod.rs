@@ -258,7 +258,14 @@ fn compare(episode: &Episode, against: Reference, policy: &mut RigPolicy) -> Res
             (Reference::Demonstration, _) => {
                 let action = |row| rgbs_record::action_at(&episode.ticks, observation.time + period * row, period);
                 let executed = 1..=shape.action_steps as u32;
-                (observation.index, executed.map_while(action).map(|(joints, _)| joints).collect())
+                (
+                    observation.index,
+                    executed
+                        .map_while(action)
+                        .take_while(|(_, pilot)| *pilot != rgbs_core::Pilot::Waiting)
+                        .map(|(joints, _)| joints)
+                        .collect(),
+                )
             }
         };
         if unknown == 0 && !expected.is_empty() {

@@ -57,10 +57,15 @@ impl Input {
             }
         });
         let (has_keys, flag) = (script.is_none() && std::io::stdin().is_terminal(), ended.clone());
-        let reader = thread::spawn(move || match script {
-            Some(script) => script.into_iter().for_each(|wish| _ = sender.send(wish)),
-            None if has_keys => read_keys(&sender, &flag),
-            None => read_lines(&sender, has_controller),
+        let keyboard = has_keys.then(Keyboard::open);
+        // A key from before the prompt must start nothing.
+        if keyboard.as_ref().and_then(Keyboard::discard) == Some(Key::Ended) {
+            ended.store(true, SeqCst);
+        }
+        let reader = thread::spawn(move || match (script, keyboard) {
+            (Some(script), _) => script.into_iter().for_each(|wish| _ = sender.send(wish)),
+            (None, Some(keyboard)) => read_keys(&keyboard, &sender, &flag),
+            (None, None) => read_lines(&sender, has_controller),
         });
         Ok(Self { wishes, keys: has_keys.then_some(reader), ended })
     }
@@ -107,9 +112,8 @@ fn end(ended: &AtomicBool) {
     let _ = call::<StatusReport>(&Request::Stop);
 }
 
-fn read_keys(wishes: &SyncSender<Wish>, ended: &AtomicBool) {
+fn read_keys(keyboard: &Keyboard, wishes: &SyncSender<Wish>, ended: &AtomicBool) {
     let mut last: Option<(Wish, Instant)> = None;
-    let keyboard = Keyboard::open();
     while !ended.load(SeqCst) {
         let wish = match keyboard.key(KEY_POLL) {
             Some(Key::Pressed(' ' | '\n')) => Wish::Advance,

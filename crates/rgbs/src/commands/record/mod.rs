@@ -45,6 +45,6 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
     // Nobody has judged such a run of a policy, and only successes are exported.
     let verdict = if args.policy { Wish::Fail } else { Wish::Keep };
     let script = args.seconds.map(|span| vec![Wish::Start, Wish::Wait(span), verdict, Wish::Quit]);
-    let mut session = Session::open(args, json)?;
-    session.run(&Input::open(script, !args.policy || args.takeover)?)
+    let input = Input::open(script, !args.policy || args.takeover)?;
+    Session::open(args, json)?.run(&input)
 }

@@ -9,6 +9,7 @@ use rgbs::daemon::recorder::client::{Take, Verdict};
 use rgbs::daemon::recorder::{Source, TakeReport};
 use rgbs::daemon::teleop::{Arming, Button};
 use rgbs::socket::describe;
+use rgbs_pipeline::State;
 use serde_json::{Value, json};
 
 use super::input::{Input, KEYS, Wish};
@@ -19,6 +20,8 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct Session<'a> {
     args: &'a Args,
     json: bool,
+    /// The daemon's count as the sitting began. Any later stop ends it.
+    stops: u64,
     arming: Option<Arming>,
     take: Option<Take>,
     seed: u64,
@@ -40,6 +43,7 @@ impl<'a> Session<'a> {
         let mut session = Self {
             args,
             json,
+            stops: call::<StatusReport>(&Request::Status)?.stops,
             arming: (!args.policy || args.takeover).then(Arming::begin).transpose()?,
             take: None,
             seed: args.seed.unwrap_or(if args.policy { since_1970.as_micros() as u64 } else { 0 }),
@@ -62,12 +66,15 @@ impl<'a> Session<'a> {
             eprintln!("{KEYS}");
         }
         let ended = self.serve(input).or_else(|error| if input.has_ended() { Ok(()) } else { Err(error) });
-        // A policy's run that was cut short is worth replaying. An operator's is not worth learning from.
-        let verdict = if self.args.policy { Verdict::Fail } else { Verdict::SetAside };
-        let saved = if self.take.is_some() { self.end(verdict) } else { Ok(()) };
+        let saved = if self.take.is_some() { self.end(self.cut_short(), input) } else { Ok(()) };
         self.arming = None;
         self.tell("done", json!({}), &format!("{} holds {} episodes", self.args.dir.display(), self.episodes));
         saved.and(ended)
+    }
+
+    /// A policy's run that was cut short is worth replaying. An operator's is not worth learning from.
+    fn cut_short(&self) -> Verdict {
+        if self.args.policy { Verdict::Fail } else { Verdict::SetAside }
     }
 
     /// Until it is told to quit, or the robot is stopped or faults.
@@ -81,23 +88,51 @@ impl<'a> Session<'a> {
                 }
                 piece => piece.and_then(|piece| piece.interruption).map_or(Ok(()), |why| bail!("{why}"))?,
             }
+            self.require_no_interruption()?;
             let pressed = self.buttons()?.into_iter().map(|wish| (wish, true));
             for (wish, by_person) in typed.map(|wish| (wish, input.is_terminal())).into_iter().chain(pressed) {
                 if wish == Wish::Quit || input.has_ended() {
                     return Ok(());
                 }
-                match self.grant(&wish, input) {
-                    Err(refusal) if by_person => {
+                let had_take = self.take.is_some();
+                let granted = self.grant(&wish, input);
+                let ended_take = had_take && self.take.is_none();
+                match granted {
+                    // A take that could not be saved is more than a refusal.
+                    Err(refusal) if by_person && !ended_take => {
                         self.tell("refused", json!({ "error": describe(&refusal) }), &describe(&refusal))
                     }
                     granted => granted?,
                 }
-                if wish == Wish::Home {
+                if ended_take || wish == Wish::Home {
                     break;
                 }
             }
         }
         Ok(())
+    }
+
+    fn require_no_interruption(&self) -> Result<()> {
+        // A take reports its own, with what its file says.
+        if self.take.is_some() {
+            return Ok(());
+        }
+        match call(&Request::Status)? {
+            StatusReport { state: State::Faulted, cause: Some(cause), .. } => bail!("{}", cause.sentence()),
+            StatusReport { stops, .. } if stops != self.stops => bail!("the robot was stopped"),
+            _ => Ok(()),
+        }
+    }
+
+    fn move_by(&self, request: Request) -> Result<StatusReport> {
+        call(&Request::UnlessStopped { stops: self.stops, request: Box::new(request) })
+    }
+
+    /// What was pressed while the robot moved or a take was saved was not meant for now.
+    fn forget_presses(&mut self, input: &Input) {
+        input.forget_keys();
+        // If the arming has ended, the next poll says so.
+        let _ = self.buttons();
     }
 
     fn buttons(&mut self) -> Result<Vec<Wish>> {
@@ -114,9 +149,9 @@ impl<'a> Session<'a> {
     fn grant(&mut self, wish: &Wish, input: &Input) -> Result<()> {
         match (wish, self.take.is_some()) {
             (Wish::Start | Wish::Advance, false) => self.start()?,
-            (Wish::Keep | Wish::Advance, true) => self.end(Verdict::Keep)?,
-            (Wish::Fail, true) => self.end(Verdict::Fail)?,
-            (Wish::Redo, true) => self.end(Verdict::SetAside)?,
+            (Wish::Keep | Wish::Advance, true) => self.end(Verdict::Keep, input)?,
+            (Wish::Fail, true) => self.end(Verdict::Fail, input)?,
+            (Wish::Redo, true) => self.end(Verdict::SetAside, input)?,
             (Wish::Redo, false) => {
                 let Some(kept) = &self.last_kept else { bail!("there is no take to redo") };
                 let path = rgbs_record::set_aside(kept).into_diagnostic()?;
@@ -132,10 +167,9 @@ impl<'a> Session<'a> {
                 self.last_kept = Some(path);
             }
             (Wish::Home, false) => {
-                let homed = call::<StatusReport>(&Request::Home);
-                // What was pressed while the robot moved was not meant for now.
-                input.forget_keys();
-                homed.and(self.buttons())?;
+                let homed = self.move_by(Request::Home);
+                self.forget_presses(input);
+                homed?;
                 self.tell("home", json!({}), "at the start pose");
             }
             (Wish::Wait(span), _) => self.resume = Instant::now() + *span,
@@ -154,9 +188,9 @@ impl<'a> Session<'a> {
         let &Args { ref dir, policy, shadow, speed, .. } = self.args;
         // The task may have been switched since the last take.
         self.episodes = folder::check(dir)?.episodes;
-        let take = Take::begin(dir, if policy { Source::Policy } else { Source::Teleoperation }, self.seed)?;
+        let take = Take::begin(dir, if policy { Source::Policy } else { Source::Teleoperation }, self.seed, speed)?;
         if policy {
-            if let Err(refusal) = call::<StatusReport>(&Request::Start { speed, shadow, seed: Some(self.seed) }) {
+            if let Err(refusal) = self.move_by(Request::Start { speed, shadow, seed: Some(self.seed) }) {
                 take.discard();
                 return Err(refusal);
             }
@@ -167,8 +201,9 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn end(&mut self, verdict: Verdict) -> Result<()> {
-        let (path, report) = self.take.take().expect("a take is under way").end(verdict)?;
+    fn end(&mut self, verdict: Verdict, input: &Input) -> Result<()> {
+        let (verdict, path, report) = self.take.take().expect("a take is under way").end(verdict, self.cut_short())?;
+        self.forget_presses(input);
         // After a redone take, a second press must not reach back to the good one before it.
         self.last_kept = (verdict != Verdict::SetAside).then(|| path.clone());
         self.episodes += usize::from(verdict != Verdict::SetAside);

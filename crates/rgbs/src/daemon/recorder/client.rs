@@ -38,8 +38,8 @@ pub enum Verdict {
 }
 
 impl Take {
-    pub fn begin(dir: &Path, source: Source, seed: u64) -> Result<Self> {
-        let (_, bytes) = fetch(&Request::RecordBegin { source, seed })?;
+    pub fn begin(dir: &Path, source: Source, seed: u64, speed: Option<f64>) -> Result<Self> {
+        let (_, bytes) = fetch(&Request::RecordBegin { source, seed, speed })?;
         let lease = Lease;
         let mut draft = Draft::create(dir).into_diagnostic()?;
         draft.append(&bytes).into_diagnostic()?;
@@ -56,15 +56,17 @@ impl Take {
         pulled.wrap_err_with(|| lost(self.draft.path()))
     }
 
-    /// Returns once the file would survive a power cut.
-    pub fn end(self, verdict: Verdict) -> Result<(PathBuf, TakeReport)> {
+    /// Returns once the file would survive a power cut. A take that a stop or a fault has cut short is not kept, but
+    /// gets the verdict `cut_short`.
+    pub fn end(self, verdict: Verdict, cut_short: Verdict) -> Result<(Verdict, PathBuf, TakeReport)> {
         let Self { mut draft, lease } = self;
         std::mem::forget(lease);
         let lost = lost(draft.path());
         let end = || {
             let piece = pull(&mut draft, &Request::RecordEnd { success: verdict != Verdict::Fail })?;
+            let verdict = if verdict == Verdict::Keep && piece.interruption.is_some() { cut_short } else { verdict };
             let path = if verdict == Verdict::SetAside { draft.set_aside() } else { draft.keep() };
-            Ok::<_, miette::Report>((path.into_diagnostic()?, piece.report.unwrap_or_default()))
+            Ok::<_, miette::Report>((verdict, path.into_diagnostic()?, piece.report.unwrap_or_default()))
         };
         end().wrap_err(lost)
     }

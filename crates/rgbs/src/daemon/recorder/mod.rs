@@ -17,7 +17,7 @@ use std::time::{Duration, SystemTime};
 use miette::{Result, bail, miette};
 use rgbs_core::{Clock, Time};
 use rgbs_pipeline::{Event, Operator, Order, Sensed, State};
-use rgbs_record::{Entry, Header, Touch, WallClock};
+use rgbs_record::{Entry, Header, SPEED_NOTE, Touch, WallClock};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -157,7 +157,6 @@ impl Desk {
             self.take.iter_mut().for_each(|take| take.write(&entry));
             self.recent.push(now, entry);
         }
-        self.take.take_if(|take| take.is_abandoned());
     }
 
     fn save_fault(&mut self, saver: &Saver) {
@@ -180,6 +179,7 @@ impl Service {
             let status = self.keep_books();
             let dropped = self.dropped_events();
             let mut desk = lock(&self.recorder.desk);
+            self.drop_abandoned(&mut desk);
             desk.catch_up(&self.clock);
             desk.recent.note_dropped(status.time, dropped);
             let latest = desk.fault.as_ref().map(|(began, _)| *began);
@@ -211,17 +211,21 @@ impl Service {
     }
 
     /// It moves nothing.
-    pub fn record_begin(&self, source: Source, seed: u64, process: i32) -> Result<Answer> {
+    pub fn record_begin(&self, source: Source, seed: u64, speed: Option<f64>, process: i32) -> Result<Answer> {
         self.record_settings(process)?;
         let gauges = self.gauges();
         let mut desk = lock(&self.recorder.desk);
+        self.drop_abandoned(&mut desk);
         desk.wall_clock_due = Time(u64::MAX);
         desk.catch_up(&self.clock);
         desk.wall_clock_due = Time(0);
         if let Some(other) = desk.take.as_ref().filter(|take| take.process != process) {
             bail!("process {} is recording a take; wait for it to end", other.process);
         }
-        let header = self.header(&desk, json!(source).as_str().unwrap_or_default(), seed);
+        let mut header = self.header(&desk, json!(source).as_str().unwrap_or_default(), seed);
+        if let Some(speed) = speed.filter(|speed| *speed < 1.0) {
+            recording::set_note(&mut header, SPEED_NOTE, &speed);
+        }
         let health = Health::new(gauges, &header.manifest, source);
         let take = Take::begin(process, &header, health, self.stops())?;
         self.piece(desk.take.insert(take))
@@ -233,7 +237,8 @@ impl Service {
 
     /// A policy's run ends with its take.
     pub fn record_end(&self, success: bool, process: i32) -> Result<Answer> {
-        if lock(&self.recorder.desk).take_of(process)?.health.source == Source::Policy {
+        let source = lock(&self.recorder.desk).take_of(process)?.health.source;
+        if source == Source::Policy && self.was_started_by(process) {
             // It is refused only when the daemon is shutting down, which ends the run too.
             let _ = self.order(Order::EndRun);
             self.wait_for(faults::AFTERMATH, |status| !status.busy);
@@ -242,8 +247,18 @@ impl Service {
         let mut desk = lock(&self.recorder.desk);
         desk.catch_up(&self.clock);
         let interruption = self.interruption(desk.take_of(process)?);
+        // An operator's take that was interrupted is set aside instead, where it can be looked at and brought back.
+        let success = success && (interruption.is_none() || source == Source::Teleoperation);
         let (report, bytes) = desk.take.take().expect("it was just found").finish(success, &gauges)?;
         Ok((json!(Piece { bytes: bytes.len(), seconds: report.seconds, interruption, report: Some(report) }), bytes))
+    }
+
+    /// A run must not outlive the process that records it, whose keys were the way to end it.
+    fn drop_abandoned(&self, desk: &mut Desk) {
+        let abandoned = desk.take.take_if(|take| take.is_abandoned());
+        if abandoned.is_some_and(|take| take.health.source == Source::Policy && self.was_started_by(take.process)) {
+            self.send(Order::EndRun);
+        }
     }
 
     fn piece(&self, take: &mut Take) -> Result<Answer> {
