@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from recording import read_recording, recorder, switch_task
-from station import Refused, edit, wait_for
+from station import TASK, Refused, edit, retry, wait_for
 
 SMALL = ("[observation]", "width = 32", "height = 32")
 KILLS = 100
@@ -144,12 +144,14 @@ def test_a_stop_between_a_policy_s_takes_ends_the_script_and_a_slowed_take_is_no
     assert exported.returncode == 1 and "slowed" in exported.stderr
 
 
-def test_a_recorder_ends_its_own_run_when_killed_and_never_another_s(daemon, tmp_path):
-    daemon.enable()
+def test_a_recorder_ends_its_own_run_when_killed_and_never_another_s(ready, tmp_path):
+    daemon = ready()
+    retry(lambda: daemon.call("task_switch", name=TASK))
     daemon.call("start", speed=0.05)
-    refused = daemon.run("record", str(tmp_path), "--policy", "--seconds", "1")
-    assert refused.returncode == 1 and "rgbs stop" in refused.stderr
-    assert daemon.status()["state"] in ("running", "paused")
+    for options in [[], ["--takeover"]]:
+        refused = daemon.run("record", str(tmp_path), "--policy", "--seconds", "1", *options)
+        assert refused.returncode == 1 and "rgbs stop" in refused.stderr
+        assert daemon.status()["state"] in ("running", "paused")
     daemon.call("stop")
     with recorder(daemon, tmp_path, "--policy", "--speed", "0.05") as session:
         session.ask("start", "recording")

@@ -76,7 +76,7 @@ pub struct StatusReport {
     /// Still enabling, clearing, going home, releasing or braking.
     pub busy: bool,
     pub shadow: bool,
-    /// How many times it has been told to stop or release.
+    /// How many times it has been told to stop, to release or to clear a fault.
     pub stops: u64,
     /// Trials are under way, so `stages` and the counts of plans are left out: they would tell the policies apart.
     pub blind: bool,

@@ -133,6 +133,8 @@ impl Service {
                 self.move_by(Order::Start(start), stops, process)?;
             }
             Request::Clear if self.status().state == State::Faulted => {
+                // So that a program that did not look while the fault stood still learns of it.
+                self.stops.fetch_add(1, SeqCst);
                 self.order(Order::Clear)?;
                 self.require_no_fault(&self.wait_until_settled()?)?;
             }
@@ -257,9 +259,12 @@ impl Service {
     }
 
     pub fn move_by(&self, order: Order, stops: u64, process: i32) -> Result<()> {
+        let joins_a_run = matches!(order, Order::Arm) && self.status().state == State::Running;
         self.order_unless_stopped(order, stops)?;
-        *lock(&self.starter) = process;
-        lock(&self.books).failure = None;
+        if !joins_a_run {
+            *lock(&self.starter) = process;
+            lock(&self.books).failure = None;
+        }
         Ok(())
     }
 

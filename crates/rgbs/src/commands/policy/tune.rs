@@ -155,8 +155,8 @@ mod tests {
         let figures = [(10, 100.0, 0.0, 0.0), (4, 41.0, 1.0, 9.0), (3, 40.0, 2.0, 9.0), (2, 20.0, 2.0, 99.0)];
         let trials = figures.into_iter().chain([(1, 10.0, f64::NAN, f64::NAN)]).map(trial).collect::<Vec<_>>();
         assert_eq!(
-            [0.0, 0.9, 1.0, 2.0, 4.0].map(|tolerance| choose(&trials, tolerance).sampling.unwrap().steps),
-            [10, 10, 4, 4, 2]
+            [0.0, 0.9, 1.0, 2.0, 4.0, 10.0].map(|tolerance| choose(&trials, tolerance).sampling.unwrap().steps),
+            [10, 10, 4, 4, 4, 2]
         );
     }
 }

@@ -24,6 +24,8 @@ pub struct Session<'a> {
     stops: u64,
     arming: Option<Arming>,
     take: Option<Take>,
+    /// One could not be written, which is a failure however the sitting ends.
+    lost_take: bool,
     seed: u64,
     /// In the folder, with those of earlier days.
     episodes: usize,
@@ -46,6 +48,7 @@ impl<'a> Session<'a> {
             stops: call::<StatusReport>(&Request::Status)?.stops,
             arming: (!args.policy || args.takeover).then(Arming::begin).transpose()?,
             take: None,
+            lost_take: false,
             seed: args.seed.unwrap_or(if args.policy { since_1970.as_micros() as u64 } else { 0 }),
             episodes: folder.episodes,
             last_kept: None,
@@ -65,7 +68,9 @@ impl<'a> Session<'a> {
         if input.is_terminal() {
             eprintln!("{KEYS}");
         }
-        let ended = self.serve(input).or_else(|error| if input.has_ended() { Ok(()) } else { Err(error) });
+        // Quitting stops the robot, which is then no error.
+        let ended =
+            self.serve(input).or_else(|error| if input.has_ended() && !self.lost_take { Ok(()) } else { Err(error) });
         let saved = if self.take.is_some() { self.end(self.cut_short(), input) } else { Ok(()) };
         self.arming = None;
         self.tell("done", json!({}), &format!("{} holds {} episodes", self.args.dir.display(), self.episodes));
@@ -82,7 +87,7 @@ impl<'a> Session<'a> {
         while !input.has_ended() {
             let typed = input.next(self.resume, POLL);
             let pulled = self.take.as_mut().map(Take::pull).transpose();
-            match pulled.inspect_err(|_| self.take = None)? {
+            match pulled.inspect_err(|_| (self.take, self.lost_take) = (None, true))? {
                 Some(piece) if piece.seconds > MAX_TAKE.as_secs_f64() + 1.0 => {
                     bail!("the take has lasted {} minutes, which is the limit", MAX_TAKE.as_secs() / 60)
                 }
@@ -99,7 +104,7 @@ impl<'a> Session<'a> {
                 let ended_take = had_take && self.take.is_none();
                 match granted {
                     // A take that could not be saved is more than a refusal.
-                    Err(refusal) if by_person && !ended_take => {
+                    Err(refusal) if by_person && !self.lost_take => {
                         self.tell("refused", json!({ "error": describe(&refusal) }), &describe(&refusal))
                     }
                     granted => granted?,
@@ -202,7 +207,8 @@ impl<'a> Session<'a> {
     }
 
     fn end(&mut self, verdict: Verdict, input: &Input) -> Result<()> {
-        let (verdict, path, report) = self.take.take().expect("a take is under way").end(verdict, self.cut_short())?;
+        let ended = self.take.take().expect("a take is under way").end(verdict, self.cut_short());
+        let (verdict, path, report) = ended.inspect_err(|_| self.lost_take = true)?;
         self.forget_presses(input);
         // After a redone take, a second press must not reach back to the good one before it.
         self.last_kept = (verdict != Verdict::SetAside).then(|| path.clone());
