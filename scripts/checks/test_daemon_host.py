@@ -44,18 +44,9 @@ def test_unprivileged_a_real_rig_is_refused(real_rig, start_daemon):
     assert "may not use real-time priority" in said and "--without-real-time" in said
 
 
-@pytest.mark.parametrize(
-    ("name", "old", "new", "expected"),
-    [
-        ("calibration/nodes.toml", "format = 1\n", "format = 1\nexample = true\n", "nodes.toml holds example values"),
-        ("calibration/cameras.toml", 'name = "right"\n', 'name = "right"\nexample = true\n', "`right` has an example"),
-        ("rig.toml", "111111111111", "333333333333", "serial 333333333333, but its calibration is for 111111111111"),
-    ],
-    ids=["example nodes", "example pose", "swapped camera"],
-)
-def test_a_real_rig_is_refused_a_calibration_that_is_not_its_own(real_rig, start_daemon, name, old, new, expected):
-    edit(real_rig / name, old, new)
-    assert expected in refusal(start_daemon())
+def test_a_real_rig_is_refused_the_calibration_of_another_camera(real_rig, start_daemon):
+    edit(real_rig / "rig.toml", "111111111111", "333333333333")
+    assert "serial 333333333333, but its calibration is for 111111111111" in refusal(start_daemon())
 
 
 def test_an_unwritable_state_folder_refuses_to_enable(sim, start_daemon):

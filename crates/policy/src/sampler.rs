@@ -27,6 +27,7 @@ pub enum Sampler {
     #[serde(alias = "DDIM")]
     Ddim,
     /// DPM-Solver++ 2M (Lu et al., arXiv 2211.01095). It follows DDIM's path to second order, so in fewer steps.
+    #[serde(alias = "DPM")]
     Dpm,
 }
 

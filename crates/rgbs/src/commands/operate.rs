@@ -97,9 +97,9 @@ fn why(json: bool) -> Result<()> {
         Some(cause) => {
             text += &format!("cause:    {}, {:.1} s ago\n", cause.what, cause.seconds_ago);
             text += &cause.evidence.as_ref().map_or(String::new(), |evidence| format!("evidence: {evidence}\n"));
-            text += &report.fault_recording.as_ref().map_or(String::new(), |saved| format!("record:   {saved}\n"));
             text += &format!("remedy:   {}", cause.remedy);
             text += if report.state == State::Faulted { " Then run `rgbs clear`.\n" } else { "\n" };
+            text += &report.fault_recording.as_ref().map_or(String::new(), |saved| format!("record:   {saved}\n"));
         }
         None => text += "nothing has paused or faulted since the last start or clear\n",
     }
