@@ -66,7 +66,7 @@ impl Config {
         }
         let Some(Manus { address, glove, .. }) = &self.manus else { return Ok(()) };
         let bad = |key, found: &str, expected| Err(TeleopError::Setting { key, found: format!("{found:?}"), expected });
-        if !matches!(address.parse(), Ok(zeromq::Endpoint::Tcp(..))) {
+        if crate::zmtp::endpoint(address).is_none() {
             return bad("manus.address", address, "\"tcp://HOST:PORT\"");
         }
         match glove {

@@ -6,7 +6,6 @@ use std::io::{Error, Result};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
-use zeromq::Endpoint;
 
 /// The signature, version 3.0 and no security. Zeros fill the rest.
 const GREETING: &[u8] = b"\xff\0\0\0\0\0\0\0\0\x7f\x03\0NULL";
@@ -16,6 +15,13 @@ const READY: &[u8] = b"\x04\x1a\x05READY\x0bSocket-Type\0\0\0\x04PULL";
 const LONG: u8 = 2;
 const COMMAND: u8 = 4;
 
+/// The host and port of `tcp://HOST:PORT`.
+pub(crate) fn endpoint(address: &str) -> Option<(&str, u16)> {
+    let (host, port) = address.strip_prefix("tcp://")?.rsplit_once(':')?;
+    let host = host.trim_matches(['[', ']']);
+    (!host.is_empty()).then_some((host, port.parse().ok()?))
+}
+
 pub(crate) struct Pull {
     stream: BufReader<TcpStream>,
     buffer: Vec<u8>,
@@ -23,8 +29,8 @@ pub(crate) struct Pull {
 
 impl Pull {
     pub async fn connect(address: &str, max_bytes: usize) -> Result<Self> {
-        let Ok(Endpoint::Tcp(host, port)) = address.parse() else { return Err(Error::other("not a TCP address")) };
-        let mut stream = TcpStream::connect((host.to_string(), port)).await?;
+        let mut stream =
+            TcpStream::connect(endpoint(address).ok_or_else(|| Error::other("not a TCP address"))?).await?;
         let mut greeting = [0; GREETING_BYTES];
         greeting[..GREETING.len()].copy_from_slice(GREETING);
         stream.write_all(&greeting).await?;
