@@ -5,7 +5,7 @@ mod output;
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Runs RGB-S visuotactile policies on an xArm6 with a LEAP Hand.
 #[derive(Parser)]
@@ -62,6 +62,8 @@ enum Command {
     /// Compare policies in blinded trials, on the rig or in the simulator
     #[command(subcommand)]
     Eval(commands::eval::Command),
+    /// Write man pages and shell completions
+    Manual(commands::manual::Args),
 }
 
 fn main() -> miette::Result<()> {
@@ -84,6 +86,7 @@ fn main() -> miette::Result<()> {
         Command::Record(args) => commands::record::run(&args, json),
         Command::Replay(args) => commands::replay::run(&args, json),
         Command::Eval(command) => commands::eval::run(command, json),
+        Command::Manual(args) => commands::manual::run(&args, Cli::command()),
         Command::Export(args) => commands::export::run(&args, json),
     }
 }

@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod eval;
 pub mod export;
 pub mod init;
+pub mod manual;
 pub mod operate;
 pub mod policy;
 pub mod record;
