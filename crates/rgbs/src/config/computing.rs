@@ -3,11 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use miette::{IntoDiagnostic, Result, WrapErr};
+use miette::Result;
+use rgbs_camera::edit::set;
 use rgbs_policy::{Backend, Options, Precision, Sampler, Sampling};
-use toml_edit::{DocumentMut, Value};
 
-use super::{File, from_disk, replace};
+use super::edit;
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct Computing {
@@ -44,22 +44,13 @@ impl Computing {
 
 /// Sets a task file's precision and any sampling, and keeps the rest as it is now, comments included.
 pub fn write_plan(path: &Path, sampling: Option<Sampling>, precision: Precision) -> Result<()> {
-    let unusable = || format!("cannot update {}", path.display());
-    // A link is followed, not replaced.
-    let file = File::read(from_disk, &path.canonicalize().into_diagnostic().wrap_err_with(unusable)?)?;
-    let mut document: DocumentMut = file.text.parse().into_diagnostic().wrap_err_with(unusable)?;
-    let values = sampling.into_iter().flat_map(|Sampling { sampler, steps, deep_every }| {
-        [
-            ("sampler", Value::from(sampler.to_string())),
-            ("steps", (steps as i64).into()),
-            ("deep_every", (deep_every.get() as i64).into()),
-        ]
-    });
-    for (key, mut value) in values.chain([("precision", precision.to_string().into())]) {
-        if let Some(old) = document.get(key).and_then(|item| item.as_value()) {
-            *value.decor_mut() = old.decor().clone();
+    edit(path, |task| {
+        let task = task.as_table_mut();
+        if let Some(Sampling { sampler, steps, deep_every }) = sampling {
+            set(task, "sampler", sampler.to_string());
+            set(task, "steps", steps as i64);
+            set(task, "deep_every", deep_every.get() as i64);
         }
-        document[key] = value.into();
-    }
-    replace(&file.path, document.to_string().as_bytes())
+        set(task, "precision", precision.to_string());
+    })
 }

@@ -7,9 +7,11 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use miette::{LabeledSpan, NamedSource, Report, Result, miette};
+use rgbs_camera::edit::written_like;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
+use toml_edit::DocumentMut;
 
 const FORMAT: i64 = 1;
 /// A URDF of this rig with every visual and transmission is under 100 kB.
@@ -48,6 +50,15 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
         std::fs::File::open(path.with_file_name("."))?.sync_all()
     };
     write().map_err(|error| miette!("cannot write {}: {error}", path.display()))
+}
+
+/// Changes a TOML file as it is now. Its comments and line ends stay, and a link is followed, not replaced.
+pub fn edit(path: &Path, change: impl FnOnce(&mut DocumentMut)) -> Result<()> {
+    let unusable = |error: &dyn Display| miette!("cannot update {}: {error}", path.display());
+    let file = File::read(from_disk, &path.canonicalize().map_err(|error| unusable(&error))?)?;
+    let mut document: DocumentMut = file.text.parse().map_err(|error| unusable(&error))?;
+    change(&mut document);
+    replace(&file.path, written_like(&file.text, &document).as_bytes())
 }
 
 /// Whether it wrote the file. One that is there already may have been edited, so it is kept.

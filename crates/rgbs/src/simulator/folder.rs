@@ -5,11 +5,12 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use miette::{IntoDiagnostic, Result, bail};
+use rgbs_camera::edit::set;
 use rgbs_sim::TaskKind;
 
 use super::Hidden;
 use crate::builtin;
-use crate::config::{Rig, from_disk, write_new};
+use crate::config::{Rig, edit, from_disk, write_new};
 
 /// The folder's rig, and the rig as it truly is. The world never follows an edited calibration: a wrong one must
 /// look wrong.
@@ -29,10 +30,12 @@ pub(super) fn prepare(dir: &Path, hidden: &Hidden) -> Result<(Rig, Rig)> {
 /// Sets the arm's address in the rig file.
 pub(super) fn point_at(rig: &Rig, host: Ipv4Addr, port: u16) -> Result<Rig> {
     rig.wiring()?;
-    let mut document: toml_edit::DocumentMut = rig.file.text.parse().into_diagnostic()?;
-    document["arm"]["host"] = toml_edit::value(host.to_string());
-    document["arm"]["port"] = toml_edit::value(i64::from(port));
-    crate::config::replace(&rig.file.path, document.to_string().as_bytes())?;
+    edit(&rig.file.path, |rig| {
+        if let Some(arm) = rig["arm"].as_table_like_mut() {
+            set(arm, "host", host.to_string());
+            set(arm, "port", i64::from(port));
+        }
+    })?;
     Rig::load(from_disk, &rig.file.path)
 }
 
@@ -42,9 +45,7 @@ pub fn choose_task(rig: &Rig, task: TaskKind) -> Result<()> {
     if rig.task.as_ref().and_then(|name| name.parse::<TaskKind>().ok()).is_none_or(|named| named == task) {
         return Ok(());
     }
-    let mut document: toml_edit::DocumentMut = rig.file.text.parse().into_diagnostic()?;
-    document["task"] = toml_edit::value(task.name());
-    crate::config::replace(&rig.file.path, document.to_string().as_bytes())
+    edit(&rig.file.path, |rig| set(rig.as_table_mut(), "task", task.name()))
 }
 
 /// The folder that the default task names.
