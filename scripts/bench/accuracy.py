@@ -19,7 +19,7 @@ from harness import PRECISIONS, STEPS, Bench, Plan, Result, Target, progress, ta
 from lerobot.datasets import LeRobotDataset
 from lerobot.policies.factory import make_pre_post_processors
 from lerobot.utils.constants import OBS_STATE
-from networks import Array, Inputs, Network, Networks, drafting
+from networks import INT8, Array, Inputs, Network, Networks, drafting
 from safetensors.torch import load_file, save_file
 from timing import OPENVINO
 from torch import Tensor
@@ -175,7 +175,7 @@ class Trained:
             encoder, unet = (self.networks.openvino(part, "int8", self.calibration) for part in ("warm", "unet"))
             return {"action": self.actions(load_file(self.test_file), encoder, one_by_one(unet))}
 
-        return self.error(self.cached("openvino-int8", make))
+        return self.error(self.cached(f"openvino-{INT8}", make))
 
     def rgbs_error(self, plan: Plan) -> tuple[float, float]:
         progress(f"{self.networks.folder.name}: the error of {plan}")

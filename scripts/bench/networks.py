@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,9 @@ type Calibration = Callable[[str], Sequence[Inputs]]
 
 # The encoder on the newest frames, the encoder on the whole history, and one step of the U-Net.
 PARTS = ("warm", "cold", "unet")
-VNNI = "_vnni" in Path("/proc/cpuinfo").read_text()
+VNNI = "_vnni" in Path("/proc/cpuinfo").read_text() and "--avx2" not in sys.argv
+# What a quantised model depends on, for the names of cached files.
+INT8 = f"int8-{version('openvino')}-{version('nncf')}-{'vnni' if VNNI else 'fix'}"
 
 
 @contextmanager
@@ -100,7 +103,7 @@ class Networks:
 
     def int8_file(self, part: str, calibration: Calibration | None) -> Path:
         """NNCF's post-training quantisation. Without `calibration` the model serves only for timing."""
-        path = self.folder / f"{part}-int8.xml"
+        path = self.folder / f"{part}-{INT8}.xml"
         if not path.exists():
             import nncf  # type: ignore[import-untyped]
 

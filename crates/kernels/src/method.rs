@@ -35,11 +35,13 @@ impl Method {
     /// Of those that the layer's precision allows. A tie goes to the more exact.
     pub fn fastest(isa: Isa, spec: &ConvSpec) -> Self {
         let (bf16, int8) = (spec.precision >= Precision::Bf16, spec.precision == Precision::Int8);
+        // One row waits for memory, so rounding its input too would gain nothing.
+        let has_rows = spec.usual_input.iter().product::<usize>() > 1;
         let methods = [
             (Self::Direct(Format::Floats), true),
             (Self::Winograd, Winograd::fits(spec.window, spec.inputs)),
             (Self::Direct(Format::Halves), bf16),
-            (Self::Direct(Format::Pairs), bf16 && isa.traits().pairs),
+            (Self::Direct(Format::Pairs), bf16 && has_rows && isa.traits().pairs),
             (Self::Direct(Format::Bytes), int8 && isa.multiplies_bytes()),
         ];
         let allowed = methods.into_iter().filter_map(|(method, allowed)| allowed.then_some(method));

@@ -84,7 +84,9 @@ impl Options {
         let (inputs, outputs) = layer.inputs_and_outputs();
         let is_among = |names: &[&str]| names.iter().any(|name| layer.name().contains(name));
         match self.precision {
-            _ if inputs.min(outputs) < MIN_ROUNDED_WIDTH || is_among(&["step_encoder", "action_head"]) => {
+            _ if inputs.min(outputs) < MIN_ROUNDED_WIDTH
+                || is_among(&["step_encoder", "action_head", "final_conv.1"]) =>
+            {
                 Precision::F32
             }
             Precision::Int8 if is_among(&["cond_encoder", "hidden.0", ".fusion."]) => Precision::Bf16,
