@@ -39,6 +39,9 @@ SETTINGS = {
         "rgbs_mlp",
         dict(fusion="concat", environment=2, n_obs_steps=1, chunk_size=1, n_action_steps=1),
     ),
+    "Diffusion Policy with offsets": ("rgbs_diffusion", dict(relative_joints=6)),
+    "ACT with offsets": ("rgbs_act", dict(relative_joints=6)),
+    "BC-MLP with offsets": ("rgbs_mlp", dict(relative_joints=22)),
     "late, separate encoders": ("rgbs_diffusion", SEPARATE | dict(fusion="late", environment=2)),
     "cross-attention, separate encoders": ("rgbs_diffusion", SEPARATE | dict(fusion="cross_attention")),
     "binary before a resize": ("rgbs_diffusion", dict(fusion="binary", resize_shape=(20, 37), contact_threshold=0.3)),
@@ -102,6 +105,7 @@ def test_bad_settings_and_inputs_are_named(folder):
         (dict(patch_size=7), ["0 image tokens"]),
         (dict(n_decoder_layers=1), ["model.decoder.layers.1."]),
         (dict(n_encoder_layers=65_536), ["model.encoder.layers.2.self_attn.in_proj_weight"]),
+        (dict(relative_joints=23), ["relative_joints", "0 to 22"]),
         (dict(touch_dim=6), ["touch_dim"]),
         (dict(fusion="concat"), ["encoder_extra_input_proj"]),
     ]:
@@ -146,6 +150,7 @@ def test_act_with_ensembling_runs_in_the_daemon_and_replays(browser, sim, start_
     assert retry(lambda: daemon.call("task_check", name=TASK))["plan_ms"] == 24 * 50
     with visit(browser, daemon.status()["view"]) as page:
         expect(page.locator("#marks")).to_contain_text("film: the policy gets the nodes, not S")
+    assert "limits.arm_speed" in daemon.run("start", "--speed", "0.5").stderr
     begin_episode(sim, daemon, seed=0)
     daemon.wait_until(lambda status: status["counts"]["plans"] >= 10, "ten plans")
     fault(sim, daemon)

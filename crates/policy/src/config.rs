@@ -46,6 +46,8 @@ pub struct Shape {
     /// Zero unless the policy takes an environment state.
     pub environment_dim: usize,
     pub action_dim: usize,
+    /// For so many of the first joints the head gives offsets from the newest state.
+    pub relative_joints: usize,
 }
 
 impl Shape {
@@ -80,7 +82,7 @@ struct Settings {
     crop_shape: Option<[usize; 2]>,
 }
 
-/// The keys that the plugin adds. Its first checkpoints lack the last two.
+/// The keys that the plugin adds. Its first checkpoints lack those with a default.
 #[derive(Deserialize)]
 struct Plugin {
     fusion: Fusion,
@@ -89,6 +91,8 @@ struct Plugin {
     touch_dim: usize,
     #[serde(default)]
     contact_threshold: f32,
+    #[serde(default)]
+    relative_joints: usize,
 }
 
 pub enum HeadSettings {
@@ -135,7 +139,7 @@ impl Config {
         let text = folder.text(FILE, "name a policy folder, such as LeRobot's checkpoints/last/pretrained_model")?;
         let kind = parse::<Kind>(FILE, &text)?.r#type;
         let (head, settings) = (HeadSettings::read(&kind, &text)?, parse::<Settings>(FILE, &text)?);
-        let Plugin { fusion, backbone_stages, touch_dim, contact_threshold } =
+        let Plugin { fusion, backbone_stages, touch_dim, contact_threshold, relative_joints } =
             if kind.starts_with("rgbs_") { Plugin::read(&text)? } else { Plugin::STOCK };
         let history = settings.n_obs_steps;
         let (horizon, plan_rows) = match head {
@@ -178,7 +182,10 @@ impl Config {
                 .as_ref()
                 .map_or(Ok(0), |key| vector_length("input_features", &inputs, key))?,
             action_dim: vector_length("output_features", &outputs, ACTION)?,
+            relative_joints,
         };
+        let joints = shape.state_dim.min(shape.action_dim);
+        require(relative_joints <= joints, "relative_joints", relative_joints, format!("0 to {joints}"))?;
         let camera_keys = cameras.iter().map(|(key, _)| key.clone()).collect();
         let stages = &stages[..backbone_stages];
         let config =
@@ -259,7 +266,13 @@ impl HeadSettings {
 }
 
 impl Plugin {
-    const STOCK: Self = Self { fusion: Fusion::VisionOnly, backbone_stages: 4, touch_dim: 0, contact_threshold: 0.0 };
+    const STOCK: Self = Self {
+        fusion: Fusion::VisionOnly,
+        backbone_stages: 4,
+        touch_dim: 0,
+        contact_threshold: 0.0,
+        relative_joints: 0,
+    };
 
     fn read(text: &str) -> Result<Self> {
         let plugin @ Self { fusion, touch_dim, contact_threshold: threshold, .. } = parse::<Self>(FILE, text)?;

@@ -17,6 +17,9 @@ use crate::processor::Processors;
 use crate::unet::Unet;
 use crate::{Checkpoint, Frame, Options, PolicyError, Result, Sampling, Shape};
 
+/// An offset this many periods ahead is in normalised units. The plugin's `offsets.py` says why others are scaled.
+const UNIT_OFFSET_PERIODS: f32 = 16.0;
+
 pub struct Policy {
     shape: Shape,
     options: Options,
@@ -264,6 +267,11 @@ impl Policy {
     fn plan_with(&mut self, noise: impl FnMut() -> f32) -> Result<Vec<f32>> {
         self.catch_up()?;
         let mut plan = self.run_head(noise)?;
+        let state = self.newest.as_ref().map_or(&[][..], |newest| &newest.state[..self.shape.relative_joints]);
+        for (periods, row) in (1..).zip(plan.chunks_exact_mut(self.shape.action_dim)) {
+            let reach = (periods as f32 / UNIT_OFFSET_PERIODS).sqrt();
+            row.iter_mut().zip(state).for_each(|(value, state)| *value = state + reach * *value);
+        }
         if let Some(ensemble) = &mut self.ensemble {
             plan = ensemble.add(self.observed, plan);
         }

@@ -11,6 +11,7 @@ from torchvision import models, transforms  # type: ignore[import-untyped]
 from .backbone import Backbone
 from .configuration_rgbs_act import RgbsActConfig
 from .fusion import Batch, Fusion, Statistics, extra_width
+from .offsets import from_offsets, to_offsets
 from .policy import RgbsPolicy
 from .settings import TOUCH
 
@@ -95,13 +96,15 @@ class RgbsActPolicy(RgbsPolicy, ACTPolicy):
 
     @torch.no_grad()
     def predict_action_chunk(self, batch: Batch, **_: Any) -> Tensor:
-        actions: Tensor = self.eval().model(self._observation(batch))[0]
-        return actions
+        observation = self._observation(batch)
+        return from_offsets(self.eval().model(observation)[0], observation[OBS_STATE], self.config.relative_joints)
 
     def forward(self, batch: Batch) -> tuple[Tensor, dict[str, float]]:
         """The masked L1 loss and the divergence. With the default settings it is LeRobot's."""
-        actions, divergence, fusion_loss = self.model(batch | self._observation(batch))
-        error = self.weighted_mean((actions - batch[ACTION]).abs(), batch["action_is_pad"])
+        batch = batch | self._observation(batch)
+        batch[ACTION] = to_offsets(batch[ACTION], batch[OBS_STATE], self.config.relative_joints)
+        rows, divergence, fusion_loss = self.model(batch)
+        error = self.weighted_mean((rows - batch[ACTION]).abs(), batch["action_is_pad"])
         loss = error + self.config.kl_weight * divergence + fusion_loss
         return loss, {"l1_loss": error.item(), "kld_loss": divergence.item()}
 

@@ -7,17 +7,20 @@ from typing import Any
 import torch
 from lerobot.configs import FeatureType, PolicyFeature
 from lerobot.policies.diffusion.modeling_diffusion import DiffusionModel, DiffusionPolicy, DiffusionRgbEncoder
-from lerobot.utils.constants import ACTION, OBS_ENV_STATE, OBS_IMAGES
+from lerobot.utils.constants import ACTION, OBS_ENV_STATE, OBS_IMAGES, OBS_STATE
 from torch import Tensor
 
 from .configuration_rgbs_diffusion import RgbsDiffusionConfig
 from .encoder import adapt, encode
 from .fusion import Batch, Fusion, Statistics, extra_width, with_saliency
+from .offsets import from_offsets, to_offsets
 from .policy import RgbsPolicy, squared_or_huber
 from .settings import RAW_TOUCH, TOUCH
 
 
 class RgbsDiffusionModel(DiffusionModel):
+    config: RgbsDiffusionConfig
+
     def __init__(self, config: RgbsDiffusionConfig, repo: str | None, statistics: Statistics | None) -> None:
         # LeRobot sizes the U-Net's conditioning by the features, so the fusion's vector poses as an environment state.
         wider = PolicyFeature(FeatureType.ENV, (config.length(OBS_ENV_STATE) + extra_width(config),))
@@ -29,6 +32,9 @@ class RgbsDiffusionModel(DiffusionModel):
 
     def _prepare_global_conditioning(self, batch: Batch) -> Tensor:
         return encode(self.encoders, self.fusion, batch)[0]
+
+    def generate_actions(self, batch: Batch, noise: Tensor | None = None) -> Tensor:
+        return from_offsets(super().generate_actions(batch, noise), batch[OBS_STATE][:, -1], self.config.relative_joints)
 
 
 class RgbsDiffusionPolicy(RgbsPolicy, DiffusionPolicy):
@@ -60,11 +66,12 @@ class RgbsDiffusionPolicy(RgbsPolicy, DiffusionPolicy):
 
     def forward(self, batch: Batch) -> tuple[Tensor, None]:
         """The denoising loss. With the default settings it is LeRobot's."""
-        config, model = self.config, self.diffusion
-        condition, fusion_loss = encode(model.encoders, model.fusion, self.window(batch))
+        config, model, window = self.config, self.diffusion, self.window(batch)
+        condition, fusion_loss = encode(model.encoders, model.fusion, window)
+        actions = to_offsets(batch[ACTION], window[OBS_STATE][:, -1], config.relative_joints, config.n_obs_steps - 1)
         condition, actions, padded = (
             tensor.repeat_interleave(config.noise_draws, dim=0)
-            for tensor in (condition, batch[ACTION], batch["action_is_pad"])
+            for tensor in (condition, actions, batch["action_is_pad"])
         )
         noise = torch.randn_like(actions)
         timesteps = torch.randint(config.num_train_timesteps, (len(actions),), device=actions.device)

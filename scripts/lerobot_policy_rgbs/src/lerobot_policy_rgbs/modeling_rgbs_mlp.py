@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from .configuration_rgbs_mlp import RgbsMlpConfig
 from .encoder import adapt, encode
 from .fusion import Batch, Fusion, Statistics, extra_width
+from .offsets import from_offsets, to_offsets
 from .policy import RgbsPolicy, squared_or_huber
 
 ENCODER_SETTINGS = (
@@ -63,8 +64,10 @@ class RgbsMlpPolicy(RgbsPolicy):
 
     @torch.no_grad()
     def predict_action_chunk(self, batch: Batch, **_: Any) -> Tensor:
-        actions: Tensor = self.model(self.window(batch))[0]
-        return actions
+        return self._plan(self.window(batch))
+
+    def _plan(self, window: Batch) -> Tensor:
+        return from_offsets(self.model(window)[0], window[OBS_STATE][:, -1], self.config.relative_joints)
 
     @torch.no_grad()
     def select_action(self, batch: Batch, **_: Any) -> Tensor:
@@ -72,11 +75,13 @@ class RgbsMlpPolicy(RgbsPolicy):
         self._history.extend([self.window(batch)] * (1 if self._history else self.config.n_obs_steps))
         if not self._action_queue:
             window = {key: torch.cat([past[key] for past in self._history], dim=1) for key in self._history[0]}
-            self._action_queue.extend(self.model(window)[0][:, : self.config.n_action_steps].unbind(1))
+            self._action_queue.extend(self._plan(window)[:, : self.config.n_action_steps].unbind(1))
         return self._action_queue.popleft()
 
     def forward(self, batch: Batch) -> tuple[Tensor, None]:
-        actions, fusion_loss = self.model(self.window(batch))
+        window = self.window(batch)
+        rows, fusion_loss = self.model(window)
+        target = to_offsets(batch[ACTION].view_as(rows), window[OBS_STATE][:, -1], self.config.relative_joints)
         # Padded rows repeat an episode's last action, and so teach the plan to come to rest.
-        error = squared_or_huber(actions, batch[ACTION].view_as(actions), self.config.huber_delta)
+        error = squared_or_huber(rows, target, self.config.huber_delta)
         return self.weighted_mean(error, None) + fusion_loss, None

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 
 from lerobot.configs import PreTrainedConfig
 from lerobot.optim import AdamConfig, AdamWConfig, OptimizerConfig
-from lerobot.utils.constants import OBS_ENV_STATE, OBS_STATE
+from lerobot.utils.constants import ACTION, OBS_ENV_STATE, OBS_STATE
 
 from .muon import MuonConfig
 
@@ -34,6 +34,7 @@ class RgbsSettings(PreTrainedConfig):  # type: ignore[no-untyped-call]
     backbone_stages: int = 4
     touch_dim: int = 64
     contact_threshold: float = 0.05
+    relative_joints: int = 0
 
     # Only training reads these.
     backbone_weights_repo: str | None = "timm/resnet18.a1_in1k"
@@ -86,6 +87,8 @@ class RgbsSettings(PreTrainedConfig):  # type: ignore[no-untyped-call]
         if not (self.image_features and self.robot_state_feature):
             found = list(self.input_features or {})
             raise ValueError(f"the inputs are {found}, expected `observation.state` and at least one `{IMAGES}NAME`")
+        joints = min(self.length(OBS_STATE), self.length(ACTION))
+        self.require("relative_joints", 0 <= self.relative_joints <= joints, f"0 to {joints}")
         shapes = sorted({tuple(feature.shape) for feature in self.image_features.values()})
         if len(shapes) > 1:
             raise ValueError(f"the images' shapes are {shapes}, expected one shape")
