@@ -36,7 +36,7 @@ struct Sight {
 
 /// Serves one trial: it remembers its mask, even across a pause.
 pub struct Occluder {
-    occlusion: Occlusion,
+    occlusions: Vec<Occlusion>,
     model: Model,
     sights: Vec<Sight>,
     began: Option<Time>,
@@ -44,13 +44,13 @@ pub struct Occluder {
 
 impl Occluder {
     /// `cameras` are in the order of the views.
-    pub fn new(occlusion: Occlusion, model: &Model, cameras: &[Calibration], image: &ImageSettings) -> Self {
+    pub fn new(occlusions: Vec<Occlusion>, model: &Model, cameras: &[Calibration], image: &ImageSettings) -> Self {
         let sight = |camera: &Calibration| Sight {
             camera: camera.clone(),
             window: Window::new(&camera.intrinsics, image),
             mask: None,
         };
-        Self { occlusion, model: model.clone(), sights: cameras.iter().map(sight).collect(), began: None }
+        Self { occlusions, model: model.clone(), sights: cameras.iter().map(sight).collect(), began: None }
     }
 
     /// Give it each observation once, in order.
@@ -58,22 +58,24 @@ impl Occluder {
         let poses = self.model.forward(&observation.joints);
         let elapsed = observation.time - *self.began.get_or_insert(observation.time);
         for (sight, view) in self.sights.iter_mut().zip(&mut observation.views) {
-            match &self.occlusion {
-                Occlusion::Fixed { trigger, cover } => {
-                    let palm = poses.base_from(&self.model.palm);
-                    let inside =
-                        |axis| (trigger.min[axis]..=trigger.max[axis]).contains(&palm.translation.vector[axis]);
-                    if sight.mask.is_none() && (0..3).all(inside) {
-                        sight.cover(cover.iter().map(|point| palm * Point3::from(*point)), &poses);
+            for occlusion in &self.occlusions {
+                match occlusion {
+                    Occlusion::Fixed { trigger, cover } => {
+                        let palm = poses.base_from(&self.model.palm);
+                        let inside =
+                            |axis| (trigger.min[axis]..=trigger.max[axis]).contains(&palm.translation.vector[axis]);
+                        if sight.mask.is_none() && (0..3).all(inside) {
+                            sight.cover(cover.iter().map(|point| palm * Point3::from(*point)), &poses);
+                        }
                     }
-                }
-                Occlusion::Moving(places) => {
-                    let moves = (elapsed.as_nanos() / MOVE_PERIOD.as_nanos()) as usize;
-                    if let Some(place) = places.iter().cycle().nth(moves) {
-                        sight.cover([Point3::from(*place)], &poses);
+                    Occlusion::Moving(places) => {
+                        let moves = (elapsed.as_nanos() / MOVE_PERIOD.as_nanos()) as usize;
+                        if let Some(place) = places.iter().cycle().nth(moves) {
+                            sight.cover([Point3::from(*place)], &poses);
+                        }
                     }
+                    Occlusion::Offset(pixels) => sight.shift(*pixels, view),
                 }
-                Occlusion::Offset(pixels) => sight.shift(*pixels, view),
             }
             sight.black_out(&mut view.image);
         }

@@ -6,8 +6,12 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr};
 
+/// Longer than a keyboard waits before it repeats a key that is held.
+pub const REPEAT: Duration = Duration::from_millis(700);
 /// Ctrl-C, Ctrl-D and Ctrl-\.
 const ENDING: [u8; 3] = [3, 4, 28];
+/// A key that is held for half a minute.
+const MAX_DISCARDED: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Key {
@@ -47,13 +51,14 @@ impl Keyboard {
         })
     }
 
-    /// Forgets what was typed before the operator could have read a prompt. It is `Ended` if that was among it.
-    pub fn discard(&self) -> Option<Key> {
+    /// Forgets what was typed before the operator could have read a prompt, until no key has come for `quiet`.
+    /// It is `Ended` if that was among it.
+    pub fn discard(&self, quiet: Duration) -> Option<Key> {
         // Input that never runs dry comes from no operator.
-        (0..64)
-            .map_while(|_| self.key(Duration::ZERO))
+        (0..MAX_DISCARDED)
+            .map_while(|_| self.key(quiet))
             .enumerate()
-            .find_map(|(reads, key)| (key == Key::Ended || reads == 63).then_some(Key::Ended))
+            .find_map(|(reads, key)| (key == Key::Ended || reads + 1 == MAX_DISCARDED).then_some(Key::Ended))
     }
 }
 

@@ -25,6 +25,8 @@ pub enum Condition {
     Physical,
     /// S is moved by so many pixels of a 480-row frame.
     Offset(u16),
+    /// The fixed mask and an offset at once.
+    MaskedOffset(u16),
 }
 
 impl fmt::Display for Condition {
@@ -35,6 +37,7 @@ impl fmt::Display for Condition {
             Self::MovingMask => f.write_str("moving-mask"),
             Self::Physical => f.write_str("physical"),
             Self::Offset(pixels) => write!(f, "offset-{pixels}"),
+            Self::MaskedOffset(pixels) => write!(f, "fixed-mask+offset-{pixels}"),
         }
     }
 }
@@ -43,13 +46,14 @@ impl std::str::FromStr for Condition {
     type Err = StudyError;
 
     fn from_str(text: &str) -> Result<Self, StudyError> {
-        let pixels = text.strip_prefix("offset-").and_then(|pixels| pixels.parse().ok());
-        let offset = pixels.filter(|pixels| (1..=MAX_OFFSET).contains(pixels)).map(Self::Offset);
-        let named = [Self::Clear, Self::FixedMask, Self::MovingMask, Self::Physical];
-        offset.or(named.into_iter().find(|condition| condition.to_string() == text)).ok_or_else(|| StudyError::Value {
+        let pixels = text.split_once("offset-").and_then(|(_, pixels)| pixels.parse().ok());
+        let pixels = pixels.filter(|pixels| (1..=MAX_OFFSET).contains(pixels));
+        let offsets = pixels.into_iter().flat_map(|pixels| [Self::Offset(pixels), Self::MaskedOffset(pixels)]);
+        let mut all = [Self::Clear, Self::FixedMask, Self::MovingMask, Self::Physical].into_iter().chain(offsets);
+        all.find(|condition| condition.to_string() == text).ok_or_else(|| StudyError::Value {
             what: "the condition".into(),
             found: format!("{text:?}"),
-            expected: format!("clear, fixed-mask, moving-mask, physical, or offset-N with 1 to {MAX_OFFSET} pixels"),
+            expected: format!("clear, fixed-mask, moving-mask, physical, offset-N or fixed-mask+offset-N, with 1 to {MAX_OFFSET} pixels"),
         })
     }
 }

@@ -161,6 +161,8 @@ fn plans_that_make_no_sense_or_give_a_policy_away_are_refused() {
     for bad in [uneven, plan(&[], 1), plan(&["a", "a "], 1), plan(&[" "], 1), plan(&["a"], 0), plan(&["a"], u32::MAX)] {
         assert!(bad.check(Place::Rig).is_err(), "{bad:?}");
     }
+    assert_eq!("fixed-mask+offset-50".parse::<Condition>().unwrap(), Condition::MaskedOffset(50));
+    assert!("physical+offset-50".parse::<Condition>().is_err());
     assert_eq!("offset-25".parse::<Condition>().unwrap(), Condition::Offset(25));
     assert!(["offset-0", "offset-481", "offset", "masked"].iter().all(|text| text.parse::<Condition>().is_err()));
 }

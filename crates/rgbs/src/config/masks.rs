@@ -57,30 +57,33 @@ impl Masks {
 
 impl Task {
     /// What `condition` does to the observations of the start with this seed. Some conditions leave them alone.
-    pub fn occlusion(&self, condition: Condition, seed: u64) -> Result<Option<Occlusion>> {
+    pub fn occlusions(&self, condition: Condition, seed: u64) -> Result<Vec<Occlusion>> {
         let missing = |key| {
             let path = self.file.path.display();
             miette!("{path} has no `masks.{key}`, which `{condition}` needs; docs/evaluation.md shows how to add it")
         };
+        let fixed = || {
+            let fixed = self.masks.fixed.clone().ok_or_else(|| missing("fixed"));
+            fixed.map(|Fixed { trigger, cover }| Occlusion::Fixed { trigger, cover })
+        };
+        let offset = |pixels| Occlusion::Offset(offset_vector(pixels, seed));
         Ok(match condition {
-            Condition::Clear | Condition::Physical => None,
-            Condition::FixedMask => {
-                let Fixed { trigger, cover } = self.masks.fixed.clone().ok_or_else(|| missing("fixed"))?;
-                Some(Occlusion::Fixed { trigger, cover })
-            }
+            Condition::Clear | Condition::Physical => Vec::new(),
+            Condition::FixedMask => vec![fixed()?],
             Condition::MovingMask => {
-                Some(Occlusion::Moving(mask_route(self.masks.moving.as_ref().ok_or_else(|| missing("moving"))?, seed)))
+                vec![Occlusion::Moving(mask_route(self.masks.moving.as_ref().ok_or_else(|| missing("moving"))?, seed))]
             }
-            Condition::Offset(pixels) => Some(Occlusion::Offset(offset_vector(pixels, seed))),
+            Condition::Offset(pixels) => vec![offset(pixels)],
+            Condition::MaskedOffset(pixels) => vec![fixed()?, offset(pixels)],
         })
     }
 }
 
 impl Rig {
     /// For the views that `manifest` asks for.
-    pub fn occluder(&self, occlusion: Occlusion, manifest: &Manifest) -> Result<Occluder> {
+    pub fn occluder(&self, occlusions: Vec<Occlusion>, manifest: &Manifest) -> Result<Occluder> {
         let camera = |name: &String| Ok(self.cameras[self.camera_index(name)?].calibration.clone());
         let cameras = manifest.cameras.iter().map(camera).collect::<Result<Vec<_>>>()?;
-        Ok(Occluder::new(occlusion, &self.model, &cameras, &manifest.image))
+        Ok(Occluder::new(occlusions, &self.model, &cameras, &manifest.image))
     }
 }

@@ -77,6 +77,7 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     spawn_with(&service, |service| service.watch_teleop());
     spawn_with(&service, move |service| answer_signals(signals, service, &ending));
     spawn_with(&service, |service| service.watch_calibration());
+    spawn_with(&service, |service| service.watch_trials());
     let serving = service.clone();
     let server = Server::start(&protocol::socket_path(), move |request, process| serving.handle(request, process))?;
     // Meanwhile `release` must work: after a crash the hand may hold something.

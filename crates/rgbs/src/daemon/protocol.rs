@@ -66,6 +66,12 @@ pub enum Request {
     },
 }
 
+impl Request {
+    pub fn unless_stopped(self, stops: u64) -> Self {
+        Self::UnlessStopped { stops, request: Box::new(self) }
+    }
+}
+
 /// The reply to `status`, and to each command that changes the state.
 #[derive(Serialize, Deserialize)]
 pub struct StatusReport {

@@ -16,6 +16,7 @@ pub(super) struct Books {
     /// What the live page says of the policy's fusion.
     pub remark: Option<String>,
     pub has_policy: bool,
+    pub ensembles: bool,
     pub limits: rgbs_safety::Limits,
     pub task_error: Option<String>,
     rig: String,
@@ -39,6 +40,7 @@ impl Books {
             manifest: None,
             remark: None,
             has_policy: false,
+            ensembles: false,
             limits: rig.limits,
             task_error: None,
             rig: rig.real_path(),

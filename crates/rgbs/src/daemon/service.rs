@@ -259,6 +259,12 @@ impl Service {
     }
 
     pub fn move_by(&self, order: Order, stops: u64, process: i32) -> Result<()> {
+        if matches!(order, Order::Start(Start { speed: ..1.0, .. })) && lock(&self.books).ensembles {
+            bail!(
+                "this policy averages its plans by their times, so older ones would pull the robot ahead of a lower \
+                 speed; lower the task's `limits.arm_speed` and `limits.hand_speed` instead"
+            );
+        }
         let joins_a_run = matches!(order, Order::Arm) && self.status().state == State::Running;
         self.order_unless_stopped(order, stops)?;
         if !joins_a_run {

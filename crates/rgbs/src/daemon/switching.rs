@@ -37,13 +37,13 @@ impl Service {
     }
 
     pub fn adopt(&self, rig: &Rig, name: &str, prepared: Prepared) -> Result<TaskFit> {
-        let Prepared { rules, mind, manifest, remark, header, fit } = prepared;
+        let Prepared { rules, mind, manifest, remark, ensembles, header, fit } = prepared;
         self.order(Order::Adopt(rules))?;
         let has_policy = mind.planner.is_some();
         self.operator().load(mind);
         self.recorder.describe(header);
         let mut books = lock(&self.books);
-        (books.has_policy, books.trials) = (has_policy, None);
+        (books.has_policy, books.ensembles, books.trials) = (has_policy, ensembles, None);
         (books.task, books.task_error) = (Some(name.into()), None);
         (books.manifest, books.remark, books.limits) = (Some(manifest), remark, rules.limits);
         drop(books);

@@ -28,6 +28,7 @@ pub struct Prepared {
     pub manifest: Manifest,
     /// For the live page.
     pub remark: Option<String>,
+    pub ensembles: bool,
     /// For its recordings.
     pub header: Header,
     pub fit: TaskFit,
@@ -100,7 +101,15 @@ pub fn with_policy(rig: &Rig, name: &str, task: &Task, folder: &Path, real_time:
     fit.notes = tighter_than_recorded(&manifest, &task.rules.limits);
     let header = recording::header(rig, Some((name, task)), &manifest, Some(&identity));
     let mind = rig.mind(&manifest, Box::new(policy))?;
-    Ok(Prepared { rules: task.rules, mind, manifest, remark: remark(shape.fusion), header, fit })
+    Ok(Prepared {
+        rules: task.rules,
+        mind,
+        manifest,
+        remark: remark(shape.fusion),
+        ensembles: shape.ensembles,
+        header,
+        fit,
+    })
 }
 
 fn without_policy(rig: &Rig, name: &str, task: Task) -> Result<Prepared> {
@@ -109,7 +118,7 @@ fn without_policy(rig: &Rig, name: &str, task: Task) -> Result<Prepared> {
     let mind = Mind { planner: None, period: manifest.period(), views: rig.views(&manifest)? };
     let notes = vec!["it names no `policy`, so it is for teleoperation and recording".into()];
     let fit = TaskFit { task: name.into(), notes, ..TaskFit::default() };
-    Ok(Prepared { rules, mind, manifest, remark: None, header, fit })
+    Ok(Prepared { rules, mind, manifest, remark: None, ensembles: false, header, fit })
 }
 
 /// A plan must last until the one after it can take over, and leave time to brake if that never comes.

@@ -3,6 +3,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use miette::{Result, bail, miette};
@@ -23,11 +24,12 @@ use crate::provenance::PolicyIdentity;
 use crate::recording;
 
 const SAVING_LIMIT: Duration = Duration::from_secs(2);
+const WATCH: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case", deny_unknown_fields)]
 pub enum TrialRequest {
-    /// Switches to the task, in place of any earlier evaluation. The reply is the task's digest.
+    /// Switches to the task, unless another process is evaluating. The reply is the task's digest.
     Begin {
         task: String,
         conditions: Vec<Condition>,
@@ -72,8 +74,9 @@ struct Loaded {
 #[derive(Clone)]
 pub(super) struct Trials {
     process: i32,
+    life: Arc<Life>,
     name: String,
-    task: std::sync::Arc<Task>,
+    task: Arc<Task>,
     own: Loaded,
     policies: Vec<Loaded>,
 }
@@ -108,6 +111,15 @@ impl Service {
         })
     }
 
+    /// A command that was killed must not leave the status blinded and its policies in memory.
+    pub fn watch_trials(&self) {
+        loop {
+            let abandoned = lock(&self.books).trials.take_if(|trials| trials.life.has_ended());
+            drop(abandoned);
+            std::thread::sleep(WATCH);
+        }
+    }
+
     /// The settings of the images that may be shown. In trials there are none unless every policy has the same.
     pub fn shown_manifest(&self) -> Option<Manifest> {
         let books = lock(&self.books);
@@ -124,15 +136,18 @@ impl Service {
     }
 
     fn begin_trials(&self, name: &str, conditions: &[Condition], process: i32) -> Result<String> {
-        let rig = self.exclusively(process)?;
+        let (rig, life) = (self.exclusively(process)?, Life::of(process)?.into());
+        if let Some(other) = lock(&self.books).trials.as_ref().filter(|trials| !trials.life.has_ended()) {
+            bail!("process {} is evaluating on this rig; quit it first", other.process);
+        }
         rig.require(Use::Run)?;
         let task = Task::load(from_disk, &rig, name)?;
-        conditions.iter().try_for_each(|condition| task.occlusion(*condition, 0).map(drop))?;
+        conditions.iter().try_for_each(|condition| task.occlusions(*condition, 0).map(drop))?;
         let mut prepared = self.prepare(&rig, name)?;
         let (own, digest) = (Loaded::of(&mut prepared), task_digest(&task.file));
         self.adopt(&rig, name, prepared)?;
         lock(&self.books).trials =
-            Some(Trials { process, name: name.into(), task: task.into(), own, policies: Vec::new() });
+            Some(Trials { process, life, name: name.into(), task: task.into(), own, policies: Vec::new() });
         Ok(digest)
     }
 
@@ -158,17 +173,16 @@ impl Service {
         stops: u64,
         process: i32,
     ) -> Result<Ran> {
-        let (mut rig, life) = (self.exclusively(process)?, Life::of(process)?);
-        let Trials { task, own, policies, .. } = self.trials_of(process)?;
+        let mut rig = self.exclusively(process)?;
+        let Trials { life, task, own, policies, .. } = self.trials_of(process)?;
         let policy = policies.get(policy).ok_or_else(|| miette!("only {} policies are loaded", policies.len()))?;
         self.require_no_run()?;
         self.match_devices(&mut rig)?;
-        let occlusion = task.occlusion(condition, seed)?;
-        let occluder = occlusion.map(|occlusion| rig.occluder(occlusion, &policy.manifest)).transpose()?;
+        let occluder = rig.occluder(task.occlusions(condition, seed)?, &policy.manifest)?;
         let (mind, afterwards) = (policy.mind(&rig)?, own.mind(&rig)?);
 
         self.operator().load(mind);
-        occluder.into_iter().for_each(|occluder| self.operator().occlude(occluder));
+        self.operator().occlude(occluder);
         self.recorder.describe(policy.header.clone());
         let before = self.status();
         let started = self.move_by(Order::Start(Start { seed, speed: 1.0, shadow: false }), stops, process);

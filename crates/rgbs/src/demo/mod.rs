@@ -49,6 +49,9 @@ pub struct Settings {
     /// Put the scripted demonstrator in the policy's place, and disturb it
     #[arg(long)]
     pub expert: bool,
+    /// The side of the demonstrator's images, and so of those in its recordings [default: 64]
+    #[arg(long, value_name = "PIXELS", requires = "expert", value_parser = clap::value_parser!(u16).range(32..=480))]
+    pub image_size: Option<u16>,
     /// Run this policy folder instead of the built-in policy
     #[arg(long, value_name = "DIR", conflicts_with = "expert")]
     pub policy: Option<PathBuf>,
@@ -57,7 +60,7 @@ pub struct Settings {
     /// Black out the object and the fingertips as the hand comes near: short for --condition fixed-mask
     #[arg(long, conflicts_with = "condition")]
     pub occlude: bool,
-    /// clear, fixed-mask, moving-mask, physical, or offset-N to move the saliency by N pixels
+    /// clear, fixed-mask, moving-mask, physical, offset-N to move the saliency by N pixels, or fixed-mask+offset-N
     #[arg(long, value_name = "NAME", default_value = "clear")]
     pub condition: Condition,
     /// Black out both cameras, leaving the policy only touch and joints
@@ -123,7 +126,10 @@ impl<'a> Demo<'a> {
         let task = Task::load(builtin::read, &rig, settings.task.name())?.with(settings.computing);
         let truth = Truth::default();
         let (manifest, remark, planner): (_, _, Box<dyn Planner>) = if settings.expert {
-            let manifest = demonstration_manifest(&rig);
+            let mut manifest = demonstration_manifest(&rig);
+            if let Some(side) = settings.image_size {
+                (manifest.image.width, manifest.image.height) = (side.into(), side.into());
+            }
             let expert = Expert::of(settings.task, &rig.model, manifest.period(), truth.clone());
             (manifest, None, Box::new(expert))
         } else {
@@ -200,9 +206,7 @@ impl<'a> Demo<'a> {
         let watch = |view| Spectator::new(view, &self.rig, monitors, manifest, scene.task.name(), marks);
         let spectator = self.view.as_ref().map(watch);
         operator.load(self.rig.mind(manifest, Box::new(self.planner.clone()))?);
-        if let Some(occlusion) = self.task.occlusion(self.settings.condition(), seed)? {
-            operator.occlude(self.rig.occluder(occlusion, manifest)?);
-        }
+        operator.occlude(self.rig.occluder(self.task.occlusions(self.settings.condition(), seed)?, manifest)?);
         let recorder = self.settings.record.as_ref().map(|dir| self.recorder(dir, seed, manifest)).transpose()?;
         let mut episode = Episode::new(scene, self.task.rules, operator, recorder);
         episode.spectator = spectator;

@@ -14,7 +14,7 @@ use super::plan::Source;
 use super::{Journal, PlanFile};
 use crate::daemon::protocol::{Request, StatusReport, call};
 use crate::daemon::trials::{Ran, Secret, TrialRequest};
-use crate::keyboard::{Key, Keyboard};
+use crate::keyboard::{Key, Keyboard, REPEAT};
 use crate::socket::describe;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -64,7 +64,7 @@ impl Desk {
 
     /// One of `keys`, pressed after the prompt was shown. `None` if the operator quits.
     fn ask(&self, prompt: &str, keys: &str) -> Option<char> {
-        let mut key = self.keyboard.discard();
+        let mut key = self.keyboard.discard(Duration::ZERO);
         eprintln!("{prompt}, [q] quit");
         loop {
             match key {
@@ -99,6 +99,8 @@ impl Desk {
         });
         let first = replies.next().expect("there is a request");
         let last = first.and_then(|first| replies.try_fold(first, |_, reply| reply));
+        // A stop key that is held or hammered must not answer the next prompt.
+        ended = ended || stopped && self.keyboard.discard(REPEAT).is_some();
         (last, !ended)
     }
 
@@ -112,7 +114,10 @@ impl Desk {
             let prompt = "[h] enable and MOVE to the start pose, [o] OPEN the hand, [c] clear a fault";
             let Some(key) = self.ask(prompt, "hoc") else { return Ok(false) };
             let (result, present) = match key {
-                'h' => self.watch::<StatusReport>(&[Request::Enable, Request::Home]),
+                'h' => {
+                    let stops = call::<StatusReport>(&Request::Status)?.stops;
+                    self.watch::<StatusReport>(&[Request::Enable, Request::Home].map(|step| step.unless_stopped(stops)))
+                }
                 'o' => self.watch(&[Request::Release]),
                 _ => (call(&Request::Clear), true),
             };

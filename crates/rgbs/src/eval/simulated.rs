@@ -126,9 +126,7 @@ impl Station<'_> {
         let scene = under(trial.condition, Scene::of(self.kind, seed), &self.rig);
         let (mut bench, mut operator) = Bench::new(&self.rig, &scene)?;
         operator.load(self.rig.mind(manifest, Box::new(planner.clone()))?);
-        if let Some(occlusion) = self.task.occlusion(trial.condition, seed)? {
-            operator.occlude(self.rig.occluder(occlusion, manifest)?);
-        }
+        operator.occlude(self.rig.occluder(self.task.occlusions(trial.condition, seed)?, manifest)?);
         let episode = Episode::new(&scene, self.task.rules, operator, None);
         let outcome = episode.run(&mut bench, truth, &mut Timings::default())?;
         Ok(Entry::Marked {

@@ -226,7 +226,7 @@ fn alter(observations: &mut [Observation], changes: &Changes, policy: &RigPolicy
     if let Some(pixels @ [right, down]) = changes.shift {
         let calibration = |name: &String| Ok(rig.cameras[rig.camera_index(name)?].calibration.clone());
         let cameras = policy.manifest.cameras.iter().map(calibration).collect::<Result<Vec<_>>>()?;
-        let mut occluder = Occluder::new(Occlusion::Offset(pixels), &rig.model, &cameras, &policy.manifest.image);
+        let mut occluder = Occluder::new(vec![Occlusion::Offset(pixels)], &rig.model, &cameras, &policy.manifest.image);
         observations.iter_mut().for_each(|observation| occluder.apply(observation));
         return Ok(Some(format!("the saliency map was moved by {right},{down} pixels")));
     }

@@ -35,9 +35,7 @@ impl Watched {
         let (mut bench, mut operator) = Bench::new(&rig, &scene).unwrap();
         let expert = Expert::of(scene.task, &rig.model, manifest.period(), cube.clone());
         operator.load(rig.mind(&manifest, Box::new(expert)).unwrap());
-        if let Some(occlusion) = task.occlusion(condition, scene.seed).unwrap() {
-            operator.occlude(rig.occluder(occlusion, &manifest).unwrap());
-        }
+        operator.occlude(rig.occluder(task.occlusions(condition, scene.seed).unwrap(), &manifest).unwrap());
         let (sensed, mut timings) = (operator.listen_without_frames(), Timings::default());
         let mut episode = Episode::new(&scene, task.rules, operator, None);
         let mut watched = Self { rig, manifest, observations: Vec::new(), truth: BTreeMap::new(), first_contact: None };

@@ -95,8 +95,9 @@ fn every_task_has_a_demonstrator_and_says_what_to_do_without_a_policy() {
 
 #[test]
 fn every_shipped_task_file_loads_with_both_masks() {
-    let has_masks =
-        |task: &Task| [Condition::FixedMask, Condition::MovingMask].iter().all(|mask| task.occlusion(*mask, 0).is_ok());
+    let has_masks = |task: &Task| {
+        [Condition::FixedMask, Condition::MovingMask].iter().all(|mask| task.occlusions(*mask, 0).is_ok())
+    };
     let real = Rig::load(from_disk, &Path::new(env!("CARGO_MANIFEST_DIR")).join("../../config/rig.toml")).unwrap();
     for name in ["pick-and-place", "open-drawer", "flip-box"] {
         assert!(has_masks(&Task::load(from_disk, &real, name).unwrap()));
@@ -167,6 +168,7 @@ fn on_a_rig_only_keys_start_motion_and_nothing_names_the_policy() {
     desk.press('\n');
     let waiting = status();
     assert_eq!((&waiting["state"], &waiting["blind"]), (&json!("ready"), &json!(true)));
+    assert!(refusal(&mut client(dir, &["eval", "run", "plan.toml", "--out", "other"])).contains("is evaluating"));
     desk.press('g');
     eventually(|| status()["state"] != "ready");
     let running = status();
@@ -176,6 +178,7 @@ fn on_a_rig_only_keys_start_motion_and_nothing_names_the_policy() {
     desk.process.kill().and_then(|()| desk.process.wait()).unwrap();
     eventually(|| !["running", "paused"].contains(&status()["state"].as_str().unwrap()));
     assert!(status()["counts"]["ticks"].as_u64().unwrap() < running["counts"]["ticks"].as_u64().unwrap() + 2500);
+    eventually(|| status()["blind"] == false);
     assert!(refusal(&mut client(dir, &["eval", "report", "out"])).contains("--unblind"));
 
     eventually(|| {

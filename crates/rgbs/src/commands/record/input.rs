@@ -9,14 +9,12 @@ use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Result};
 use rgbs::daemon::protocol::{Request, StatusReport, call};
-use rgbs::keyboard::{Key, Keyboard};
+use rgbs::keyboard::{Key, Keyboard, REPEAT};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 pub const KEYS: &str =
     "space: start, then keep | r: redo | f: keep as a failure | u: undo a redo | h: go home | q: stop and quit";
-/// Longer than a keyboard waits before it repeats a key that is held.
-const REPEAT: Duration = Duration::from_millis(700);
 const KEY_POLL: Duration = Duration::from_millis(100);
 const MAX_LINE_BYTES: u64 = 200;
 
@@ -59,7 +57,7 @@ impl Input {
         let (has_keys, flag) = (script.is_none() && std::io::stdin().is_terminal(), ended.clone());
         let keyboard = has_keys.then(Keyboard::open);
         // A key from before the prompt must start nothing.
-        if keyboard.as_ref().and_then(Keyboard::discard) == Some(Key::Ended) {
+        if keyboard.as_ref().and_then(|keys| keys.discard(Duration::ZERO)) == Some(Key::Ended) {
             ended.store(true, SeqCst);
         }
         let reader = thread::spawn(move || match (script, keyboard) {

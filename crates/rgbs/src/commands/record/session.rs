@@ -130,7 +130,7 @@ impl<'a> Session<'a> {
     }
 
     fn move_by(&self, request: Request) -> Result<StatusReport> {
-        call(&Request::UnlessStopped { stops: self.stops, request: Box::new(request) })
+        call(&request.unless_stopped(self.stops))
     }
 
     /// What was pressed while the robot moved or a take was saved was not meant for now.
