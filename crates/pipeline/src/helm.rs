@@ -1,11 +1,9 @@
 //! How an operator's input reaches the control stage, and when it counts.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use rgbs_core::{Joints, Pilot, Time};
-
-const SILENCE: Duration = Duration::from_millis(200);
+use rgbs_safety::OPERATOR_SILENCE;
 
 /// Where the operator wants the robot.
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +74,7 @@ impl Clutch {
         let newest = *self.input.read();
         let counts = |steer: &Steer| {
             steer.clutch > self.spent
-                && now - steer.time < SILENCE * slack
+                && now - steer.time < OPERATOR_SILENCE * slack
                 && steer.target.iter().all(|angle| angle.is_finite())
         };
         match newest.filter(|steer| self.armed && can_follow && counts(steer)) {

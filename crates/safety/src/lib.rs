@@ -20,6 +20,8 @@ pub use supervisor::{Mode, Supervisor};
 
 /// The control period in seconds.
 pub const DT: f64 = rgbs_core::TICK.as_secs_f64();
+/// An operator's input that is older than this opens the clutch.
+pub const OPERATOR_SILENCE: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// NaN needs a test of its own: `min` and `max` discard it, and every comparison with it is false.
 fn is_finite(values: &[f64]) -> bool {

@@ -5,15 +5,13 @@ use std::time::Duration;
 use nalgebra::{UnitQuaternion, Vector3};
 use rgbs_core::{ARM, HandJoints, Joints, Pilot, Time, join, split};
 use rgbs_kinematics::{Model, Node, Pose};
-use rgbs_safety::{Envelope, Limits};
+use rgbs_safety::{Envelope, Limits, OPERATOR_SILENCE};
 
 use crate::arm::{Arm, between, moved};
 use crate::clutch::Clutch;
 use crate::pickup::Pickup;
 use crate::{Button, Config, FINGERS, Feedback, Glove, Hand, Input, Opened, Retargeter};
 
-/// As long as the control stage waits.
-const SILENCE: Duration = Duration::from_millis(200);
 /// A message after a gap earns no larger step than this.
 const MAX_STEP: Duration = Duration::from_millis(100);
 /// A wrist that goes further than the first figure, and faster than the second, is a tracker's mistake. The first
@@ -86,7 +84,7 @@ enum Source {
 impl Teleop {
     /// `slack` widens the deadlines of an emulated rig.
     pub fn new(config: &Config, model: &Model, nodes: &[Node], limits: Limits, slack: u32) -> Self {
-        let (hand, silence) = (Hand::new(model), SILENCE * slack);
+        let (hand, silence) = (Hand::new(model), OPERATOR_SILENCE * slack);
         Self {
             config: config.clone(),
             silence,
