@@ -20,7 +20,7 @@ const RELEASE_RAD: f64 = 0.6;
 const CURLING_MOTORS: [usize; 11] = [1, 2, 3, 5, 6, 7, 9, 10, 11, 14, 15];
 
 #[derive(Clone, Copy)]
-pub(crate) enum Activity {
+pub(super) enum Activity {
     Policy {
         start: Start,
         ends: Time,
@@ -38,7 +38,7 @@ pub(crate) enum Activity {
 
 /// Who has the robot during a policy's run.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Turn {
+pub(super) enum Turn {
     /// Its plans count from this observation on.
     Policy {
         since: Time,
@@ -49,7 +49,7 @@ pub(crate) enum Turn {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Release {
+pub(super) enum Release {
     No,
     /// For the robot to rest and the hand to be enabled.
     Waiting,
@@ -120,7 +120,7 @@ impl Control {
     }
 
     /// Starts the activity from rest. Any observation or plan from before now belongs to another run.
-    pub(crate) fn plan_afresh(&mut self, now: Time) {
+    pub(super) fn plan_afresh(&mut self, now: Time) {
         (self.run, self.planned) = (self.run + 1, now);
         self.grip.reset();
         match self.activity {
@@ -189,7 +189,7 @@ impl Control {
         }
     }
 
-    pub(crate) fn pilot(&self) -> Pilot {
+    pub(super) fn pilot(&self) -> Pilot {
         match self.activity {
             _ if self.run().is_none() => Pilot::None,
             Some(Activity::Policy { turn: Turn::Policy { .. }, .. }) => Pilot::Policy,
@@ -198,7 +198,7 @@ impl Control {
         }
     }
 
-    pub(crate) fn is_shadow(&self) -> bool {
+    pub(super) fn is_shadow(&self) -> bool {
         matches!(self.activity, Some(Activity::Policy { start, .. }) if start.shadow)
     }
 }

@@ -2,6 +2,7 @@
 //! It never allocates, locks, logs or blocks.
 
 mod activity;
+mod orders;
 mod publish;
 
 use std::time::{Duration, Instant};
@@ -20,8 +21,9 @@ use crate::sensors::Sensors;
 use crate::skin::Skin;
 use crate::timing::Timer;
 use crate::{Counts, Rules, Stage};
+use activity::{Activity, Release, Turn};
 
-pub(crate) use activity::{Activity, Release, Turn};
+pub use orders::{Order, Refusal, Start};
 
 const LATE_TICK: Duration = Duration::from_millis(20);
 const SUSPENDED: Duration = Duration::from_millis(100);
@@ -34,16 +36,16 @@ pub(crate) struct Channels {
 }
 
 pub struct Control {
-    pub(crate) sensors: Sensors,
-    pub(crate) motors: Motors,
-    pub(crate) supervisor: Supervisor,
-    pub(crate) rules: Option<Rules>,
+    sensors: Sensors,
+    motors: Motors,
+    supervisor: Supervisor,
+    rules: Option<Rules>,
     /// What it does while running or paused.
-    pub(crate) activity: Option<Activity>,
-    pub(crate) release: Release,
-    pub(crate) completed: bool,
-    pub(crate) shutting_down: bool,
-    pub(crate) clutch: Clutch,
+    activity: Option<Activity>,
+    release: Release,
+    completed: bool,
+    shutting_down: bool,
+    clutch: Clutch,
     schedule: Schedule,
     grip: Grip,
     skin: Skin,

@@ -32,7 +32,7 @@ impl Control {
         });
     }
 
-    pub(crate) fn state(&self, now: Time) -> State {
+    pub(super) fn state(&self, now: Time) -> State {
         match self.supervisor.mode() {
             Mode::Faulted(_) => State::Faulted,
             Mode::Running => State::Running,
@@ -43,16 +43,16 @@ impl Control {
         }
     }
 
-    pub(crate) fn is_busy(&self) -> bool {
+    pub(super) fn is_busy(&self) -> bool {
         let moving = matches!(self.activity, Some(Activity::Move { .. }));
         moving || self.release != Release::No || self.motors.are_changing() || !self.motors.guard.is_at_rest()
     }
 
-    pub(crate) fn is_holding(&self) -> bool {
+    pub(super) fn is_holding(&self) -> bool {
         self.sensors.hand.newest.is_some_and(|hand| self.skin.is_holding(&hand.value))
     }
 
-    pub(crate) fn suspect_node(&self, now: Time) -> Option<usize> {
+    pub(super) fn suspect_node(&self, now: Time) -> Option<usize> {
         let open = self.rules.map(|rules| split(&rules.start).1);
         self.skin.suspect(now, &self.sensors.hand.newest?.value, open.as_ref())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rgbs_core::{ARM, JOINT_NAMES, JOINTS, Joints, Pilot, Time, split};
 use rgbs_safety::{Fault, Mode, Rejection};
 
-use crate::control::{Activity, Control, Release, Turn};
+use super::{Activity, Control, Release, Turn};
 use crate::skin::is_near;
 use crate::{Rules, State};
 
@@ -95,7 +95,7 @@ fn advice(state: State) -> &'static str {
 }
 
 impl Control {
-    pub(crate) fn obey(&mut self, order: Order, now: Time) -> Result<(), Refusal> {
+    pub(super) fn obey(&mut self, order: Order, now: Time) -> Result<(), Refusal> {
         match order {
             Order::Stop => self.stop(),
             _ if self.shutting_down => return Err(Refusal::ShuttingDown),
@@ -138,7 +138,7 @@ impl Control {
         Ok(())
     }
 
-    pub(crate) fn stop(&mut self) {
+    pub(super) fn stop(&mut self) {
         self.supervisor.stop();
         self.clutch.armed = false;
         self.motors.withdraw(&mut self.sensors);
