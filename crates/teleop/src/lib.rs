@@ -37,6 +37,6 @@ pub enum TeleopError {
     Text(usize),
     #[error("the system gives no random numbers for the token: {0}")]
     Random(getrandom::Error),
-    #[error("{0}; `teleop.listen` in the rig file sets the address")]
+    #[error("{0}; `teleop.listen` and `teleop.hosts` in the rig file say where the page is served")]
     Serve(String),
 }

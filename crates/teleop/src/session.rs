@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::routing::any;
 use rgbs_core::Time;
-use rgbs_web::{Listen, Server, asset};
+use rgbs_web::{Listen, Server, asset, script};
 
 use crate::gate::{Denial, Gate};
 use crate::{Action, Button, Config, Event, Feedback, Robot, Teleop, TeleopError, manus, socket};
@@ -15,7 +15,6 @@ pub const MAX_TEXT_CHARS: usize = 200;
 const TICK: Duration = Duration::from_millis(10);
 /// For the device to be told why the arming has ended.
 const FAREWELL: Duration = socket::FEEDBACK_PERIOD.saturating_mul(3);
-const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// The way to the control stage.
 pub trait Link: Send + 'static {
@@ -50,10 +49,10 @@ impl Session {
         let router = Router::new()
             .route("/", asset("text/html; charset=utf-8", include_str!("../page/index.html")))
             .route("/style.css", asset("text/css", include_str!("../page/style.css")))
-            .route("/main.js", asset(SCRIPT, include_str!("../page/main.js")))
-            .route("/link.js", asset(SCRIPT, include_str!("../page/link.js")))
-            .route("/tracker.js", asset(SCRIPT, include_str!("../page/tracker.js")))
-            .route("/panel.js", asset(SCRIPT, include_str!("../page/panel.js")))
+            .route("/main.js", script(include_str!("../page/main.js")))
+            .route("/link.js", script(include_str!("../page/link.js")))
+            .route("/tracker.js", script(include_str!("../page/tracker.js")))
+            .route("/panel.js", script(include_str!("../page/panel.js")))
             .route("/input", any(socket::accept))
             .with_state(shared.clone());
         // WebXR needs a secure context, and a token that crosses a network must not be overheard.

@@ -47,12 +47,7 @@ pub(crate) async fn accept(State(shared): State<Shared>, headers: HeaderMap, upg
     upgrade.max_message_size(MAX_BYTES).max_frame_size(MAX_BYTES).on_upgrade(async move |mut socket| {
         let Err(parting) = converse(&mut socket, &shared).await;
         if send(&mut socket, &parting).await.is_ok() {
-            // Closing on unread input would reset the connection, and lose what was just sent.
-            let close = async {
-                let _ = socket.send(Message::Close(None)).await;
-                while let Some(Ok(_)) = socket.recv().await {}
-            };
-            let _ = timeout(PATIENCE, close).await;
+            rgbs_web::close(socket, None).await;
         }
     })
 }

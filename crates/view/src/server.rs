@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::response::Response;
 use axum::routing::{Router, get};
-use rgbs_web::asset;
+use rgbs_web::{asset, script};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
@@ -23,6 +23,8 @@ pub const PERIOD: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A viewer only ever says "next".
 const MAX_ASK_BYTES: usize = 128;
+/// In a row. Browsers send none. Each is answered, and the answers would pile up for a viewer that does not read.
+const MAX_PINGS: usize = 16;
 
 /// A moment, painted once for however many viewers.
 struct Sheet {
@@ -82,7 +84,6 @@ impl Shared {
 }
 
 pub(crate) fn router(shared: Arc<Shared>) -> Router {
-    let script = |text| asset("text/javascript; charset=utf-8", text);
     Router::new()
         .route("/", asset("text/html; charset=utf-8", include_str!("../page/index.html")))
         .route("/style.css", asset("text/css; charset=utf-8", include_str!("../page/style.css")))
@@ -108,15 +109,9 @@ async fn live(State(shared): State<Arc<Shared>>, upgrade: WebSocketUpgrade) -> R
 }
 
 /// A browser does not tell a page why a socket was refused, but does tell it why one was closed.
-async fn turn_away(mut socket: WebSocket) {
+async fn turn_away(socket: WebSocket) {
     let reason = format!("The page already has its limit of {MAX_VIEWERS} viewers. Close one of them.").into();
-    let closing = async {
-        socket.send(Message::Close(Some(CloseFrame { code: close_code::AGAIN, reason }))).await.ok()?;
-        // Closing with its first request unread would reset the connection, and the reason could be lost.
-        while socket.recv().await?.is_ok() {}
-        Some(())
-    };
-    let _ = timeout(PATIENCE, closing).await;
+    rgbs_web::close(socket, Some(CloseFrame { code: close_code::AGAIN, reason })).await;
 }
 
 /// `None` once the viewer has gone, or has broken the rule of one request at a time.
@@ -130,11 +125,12 @@ async fn answer_one(shared: &Shared, socket: &mut WebSocket) -> Option<()> {
 }
 
 async fn request(socket: &mut WebSocket) -> Option<()> {
-    loop {
+    for _ in 0..=MAX_PINGS {
         match socket.recv().await?.ok()? {
             Message::Text(text) if text == "next" => return Some(()),
             Message::Ping(_) | Message::Pong(_) => {}
-            _ => return None,
+            _ => break,
         }
     }
+    None
 }

@@ -245,6 +245,22 @@ fn a_viewer_that_says_anything_else_is_dropped() {
 }
 
 #[test]
+fn a_viewer_may_ping_sixteen_times_in_a_row_and_no_more() {
+    let view = serve();
+    let pinging = |count| {
+        let mut viewer = watch(&view);
+        (0..count).for_each(|_| viewer.write(Message::Ping(Default::default())).unwrap());
+        viewer.send("next".into()).unwrap();
+        viewer
+    };
+    let mut dropped = pinging(17);
+    while dropped.read().is_ok() {}
+    assert!(!view.is_awaited());
+    let _kept = pinging(16);
+    until(|| view.is_awaited());
+}
+
+#[test]
 fn an_answer_counts_once_and_for_its_own_question() {
     let view = serve();
     let mut interview = view.interview().unwrap();

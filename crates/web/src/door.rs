@@ -5,17 +5,16 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use axum_server::accept::{Accept, TcpConfigAcceptor, TcpKeepaliveConfig, TcpSocketConfig};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::PATIENCE;
+
 /// A browser opens up to six for a page's files.
 pub const MAX_CONNECTIONS: usize = 64;
-/// A connection that asks for nothing for this long is closed, and an idle one's peer is checked for.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Closes a connection at once if every place is taken.
 #[derive(Clone)]

@@ -9,6 +9,9 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use tokio::time::timeout;
+
+use crate::PATIENCE;
 
 const HEADERS: [(&str, &str); 5] = [
     (
@@ -33,7 +36,10 @@ pub(crate) fn around(router: Router, scheme: &'static str, hosts: &[String]) -> 
 async fn check(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     let mut response = match site.refusal(&request) {
         Some(refusal) => (StatusCode::FORBIDDEN, refusal).into_response(),
-        None => next.run(request).await,
+        None => timeout(PATIENCE, next.run(request)).await.unwrap_or_else(|_| {
+            (StatusCode::REQUEST_TIMEOUT, format!("The request's body did not come within {PATIENCE:?}."))
+                .into_response()
+        }),
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -6,14 +6,24 @@ mod guard;
 use std::future::Future;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use axum::Router;
+use axum::extract::ws::{CloseFrame, Message, WebSocket};
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get};
 use axum_server::tls_rustls::RustlsConfig;
 use tokio::sync::oneshot;
 
 pub use door::MAX_CONNECTIONS;
+
+/// A browser's request has under 1 kB, and the cookies of whatever else has run on this host.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// On one connection of HTTP/2, which browsers speak over TLS. They queue any more.
+const MAX_OPEN_REQUESTS: u32 = 16;
+const MAX_HOSTS: usize = 64;
+/// The longest wait for a request's head, for its body, and for a peer to close.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct Listen {
@@ -29,6 +39,8 @@ pub struct Listen {
 pub enum WebError {
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: SocketAddr, cause: std::io::Error },
+    #[error("`hosts` has {0} names, expected {MAX_HOSTS} at most; addresses and `localhost` need no entry")]
+    Hosts(usize),
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
 }
@@ -42,9 +54,11 @@ pub struct Server {
 
 impl Server {
     pub fn start(Listen { address, hosts, tls }: Listen, router: Router) -> Result<Self, WebError> {
+        if hosts.len() > MAX_HOSTS {
+            return Err(WebError::Hosts(hosts.len()));
+        }
         let blame = |cause| WebError::Listen { address, cause };
         let listener = TcpListener::bind(address).map_err(blame)?;
-        listener.set_nonblocking(true).map_err(blame)?;
         let (scheme, bound) = (if tls { "https" } else { "http" }, listener.local_addr().map_err(blame)?);
         let url = match hosts.first() {
             Some(host) => format!("{scheme}://{host}:{}/", bound.port()),
@@ -53,11 +67,15 @@ impl Server {
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(blame)?;
         let context = runtime.enter();
-        let service = guard::around(router, scheme, &hosts).into_make_service_with_connect_info::<SocketAddr>();
-        let server = axum_server::from_tcp(listener)
-            .map_err(blame)?
-            .acceptor(door::Door::new())
-            .first_request_timeout(door::PATIENCE);
+        let service = guard::around(router, scheme, &hosts).into_make_service();
+        let mut server =
+            axum_server::from_tcp(listener).map_err(blame)?.acceptor(door::Door::new()).first_request_timeout(PATIENCE);
+        server.http_builder().http1().max_buf_size(MAX_HEAD_BYTES).header_read_timeout(PATIENCE);
+        server
+            .http_builder()
+            .http2()
+            .max_header_list_size(MAX_HEAD_BYTES as u32)
+            .max_concurrent_streams(MAX_OPEN_REQUESTS);
         if tls {
             let signed = rcgen::generate_simple_self_signed([hosts, vec![reachable(bound).ip().to_string()]].concat())?;
             let config = RustlsConfig::from_der(vec![signed.cert.der().to_vec()], signed.signing_key.serialize_der());
@@ -99,6 +117,19 @@ impl Drop for Server {
 /// A file that is built into the binary.
 pub fn asset<S: Clone + Send + Sync + 'static>(content_type: &'static str, text: &'static str) -> MethodRouter<S> {
     get(async move || ([(CONTENT_TYPE, content_type)], text))
+}
+
+pub fn script<S: Clone + Send + Sync + 'static>(text: &'static str) -> MethodRouter<S> {
+    asset("text/javascript; charset=utf-8", text)
+}
+
+/// Waits for the peer to close too. Leaving input unread would reset the connection, and lose what was sent last.
+pub async fn close(mut socket: WebSocket, frame: Option<CloseFrame>) {
+    let closing = async {
+        let _ = socket.send(Message::Close(frame)).await;
+        while let Some(Ok(_)) = socket.recv().await {}
+    };
+    let _ = tokio::time::timeout(PATIENCE, closing).await;
 }
 
 /// A browser cannot be sent to the address that means "all".

@@ -1,5 +1,6 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use axum::Router;
 use rgbs_web::{Listen, MAX_CONNECTIONS, Server, asset};
@@ -9,19 +10,29 @@ fn listen(address: &str) -> Listen {
 }
 
 fn start(listen: Listen) -> Server {
-    Server::start(listen, Router::new().route("/", asset("text/plain", "the page"))).unwrap()
+    Server::start(listen, Router::new().route("/", asset("text/plain", "the page").post(async |body: String| body)))
+        .unwrap()
 }
 
 fn address(server: &Server) -> String {
     format!("127.0.0.1:{}", server.url().rsplit(':').next().unwrap().trim_end_matches('/'))
 }
 
-fn get(server: &Server, headers: &str) -> String {
+fn send(server: &Server, bytes: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address(server)).unwrap();
-    write!(stream, "GET / HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n").unwrap();
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply).unwrap();
-    reply
+    // Only something that hangs takes this long.
+    stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    stream.write_all(bytes.as_bytes()).unwrap();
+    stream
+}
+
+/// All that comes until the server closes the connection.
+fn reply(stream: TcpStream) -> String {
+    std::io::read_to_string(stream).unwrap()
+}
+
+fn get(server: &Server, headers: &str) -> String {
+    reply(send(server, &format!("GET / HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n")))
 }
 
 #[test]
@@ -85,4 +96,46 @@ fn connections_past_the_limit_are_closed_until_one_ends() {
     leaver.shutdown(std::net::Shutdown::Write).unwrap();
     leaver.read_to_end(&mut Vec::new()).unwrap();
     assert!(visit().is_ok());
+}
+
+#[test]
+fn a_head_may_hold_many_cookies_but_not_64_kib() {
+    let server = start(listen("127.0.0.1:0"));
+    assert!(get(&server, &format!("Host: localhost\r\nCookie: {}", "x".repeat(60_000))).ends_with("the page"));
+    let start = "GET / HTTP/1.1\r\nCookie: ";
+    let endless = start.to_owned() + &"x".repeat((64 << 10) - start.len());
+    assert!(reply(send(&server, &endless)).starts_with("HTTP/1.1 431"));
+}
+
+#[test]
+fn http_2_is_told_its_limits() {
+    let server = start(listen("127.0.0.1:0"));
+    let (mut stream, mut head) = (send(&server, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), [0; 9]);
+    stream.read_exact(&mut head).unwrap();
+    let mut settings = vec![0; head[2].into()];
+    stream.read_exact(&mut settings).unwrap();
+    let (open_requests, head_bytes) = ([0, 3, 0, 0, 0, 16], [0, 6, 0, 1, 0, 0]);
+    assert!([open_requests, head_bytes].iter().all(|limit| settings.as_chunks().0.contains(limit)), "{settings:?}");
+}
+
+#[test]
+fn a_connection_that_stalls_at_any_point_is_closed() {
+    let server = start(listen("127.0.0.1:0"));
+    let [silent, idle, half_a_head, half_a_body] = [
+        "",
+        "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        "GET / HTTP/1.1\r\nHost: localhost\r\n\r\nGET / HT",
+        "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nhalf",
+    ]
+    .map(|bytes| send(&server, bytes));
+    assert_eq!(reply(silent), "");
+    assert!(reply(idle).ends_with("the page") && reply(half_a_head).ends_with("the page"));
+    assert!(reply(half_a_body).starts_with("HTTP/1.1 408"));
+}
+
+#[test]
+fn too_many_names_are_refused() {
+    let many = Listen { hosts: vec!["robot.test".into(); 65], ..listen("127.0.0.1:0") };
+    let refusal = Server::start(many, Router::new()).err().unwrap().to_string();
+    assert!(refusal.starts_with("`hosts` has 65 names, expected 64 at most"), "{refusal}");
 }

@@ -42,3 +42,9 @@ fn a_bad_field_is_named() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn a_message_nests_no_deeper_than_its_fields() {
+    let error = Input::parse(format!(r#"{{"fingertips": {}"#, "[".repeat(4000)).as_bytes()).unwrap_err().to_string();
+    assert!(error.contains("invalid type: sequence, expected f64"), "{error}");
+}

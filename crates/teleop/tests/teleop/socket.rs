@@ -149,6 +149,16 @@ fn a_flood_is_cut_off() {
 }
 
 #[test]
+fn a_silent_device_makes_room() {
+    let (session, actions) = arm();
+    let mut mute = Device::open(&session.socket_url(), Some(session.url().trim_end_matches('/'))).unwrap();
+    assert!(Device::admitted(&session, &actions).error().contains("no message came for 5s"));
+    assert_eq!(mute.error(), "no token came");
+    assert_eq!(actions.recv_timeout(PATIENCE), Ok(Action::Open));
+    Device::admitted(&session, &actions);
+}
+
+#[test]
 fn the_headset_gets_the_line_and_ending_opens_the_clutch_and_closes_the_port() {
     let (session, actions) = arm();
     assert!(session.show(&"é".repeat(201)).is_err());
