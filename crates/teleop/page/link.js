@@ -1,6 +1,8 @@
-// The socket to the daemon. It reconnects until it is closed or told that there is no point.
+// The socket to the daemon. It reconnects until it is closed, is told that there is no point, or has tried too often.
 
 const RETRY_MS = 500;
+/** The port closes when an arming ends, and the page may miss being told. This many take 10 s or more. */
+const MAX_RETRIES = 20;
 /** Feedback comes 20 times a second, so after this long the network has dropped. */
 const DEAD_MS = 3000;
 /** A few messages. Any more would be stale by the time that they arrived. */
@@ -15,6 +17,8 @@ export class Link {
   problem = "Connecting";
   #sequence = 0;
   #timer = 0;
+  /** Since the last feedback. */
+  #retries = 0;
   /** A click is brief and messages can be dropped, so a stop is repeated until it has ended the arming. */
   #isStopping = false;
   /** @type {WebSocket | null} */
@@ -24,7 +28,7 @@ export class Link {
 
   /**
    * @param {string} token
-   * @param {(reason: string) => void} onEnd Called when the token is of no more use.
+   * @param {(reason: string) => void} onEnd Called when it gives up.
    */
   constructor(token, onEnd) {
     this.#token = token;
@@ -63,6 +67,7 @@ export class Link {
   #receive(message) {
     if (!("error" in message)) {
       this.feedback = message;
+      this.#retries = 0;
       this.#watch();
     } else if (message.retry) {
       this.#retry(message.error);
@@ -80,7 +85,11 @@ export class Link {
   /** @param {string} problem */
   #retry(problem) {
     this.close();
-    this.problem = `${problem}. Reconnecting`;
-    this.#timer = setTimeout(() => this.#connect(), RETRY_MS);
+    if (++this.#retries > MAX_RETRIES) {
+      this.#onEnd(`teleoperation is over, or cannot be reached from here (${problem.toLowerCase()})`);
+    } else {
+      this.problem = `${problem}. Reconnecting`;
+      this.#timer = setTimeout(() => this.#connect(), RETRY_MS);
+    }
   }
 }

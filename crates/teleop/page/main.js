@@ -12,6 +12,7 @@ const HEADINGS = {
   none: ["Not following", "#ffffff"],
   offline: ["No connection", "#ef476f"],
 };
+const ADVICE = "To go on, run `rgbs teleop` if it has ended, type the token that it prints and press Start";
 
 const form = /** @type {HTMLFormElement} */ (document.getElementById("form"));
 const token = /** @type {HTMLInputElement} */ (document.getElementById("token"));
@@ -44,7 +45,7 @@ async function steer() {
   try {
     await new Promise((resolve, reject) => {
       session.addEventListener("end", () => resolve((isOver = true)));
-      link = new Link(token.value.replace(/\s/g, ""), (said) => resolve((reason = `Ended: ${said}`)));
+      link = new Link(token.value.replace(/\s/g, ""), (said) => resolve((reason = `Ended: ${said}. ${ADVICE}`)));
       animate(session, link).catch(reject);
     });
   } finally {
