@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Binary, Framing, Text};
 
 const MAX_TARE_FRAMES: usize = 1000;
+/// That of the fastest USB adapters.
+const MAX_BAUD: u32 = 12_000_000;
 /// Under the least that a wrong hundreds digit gives, and a quarter of what the preset boards are known to span.
 const PRESET_MAX_STEP: f64 = 50.0;
 
@@ -98,6 +100,8 @@ pub enum ConfigError {
     Framing(usize),
     #[error("the board at {}: {error}", port.display())]
     Board { port: PathBuf, error: Box<ConfigError> },
+    #[error("there are {0} boards, expected {NODES} at most, since each must feed nodes of its own")]
+    TooMany(usize),
     #[error("two boards have the `port` {}, expected one each; see /dev/serial/by-path", .0.display())]
     SharedPort(PathBuf),
     #[error("node {node} is fed by the boards at {ports:?}, expected one board; correct their `nodes`")]
@@ -188,7 +192,9 @@ impl Config {
         unless((1..=MAX_TARE_FRAMES).contains(tare_frames), "tare_frames", tare_frames, &|| {
             format!("1 to {MAX_TARE_FRAMES}")
         })?;
-        unless(*baud > 0, "baud", baud, &|| "the board's rate, such as 115200".into())
+        unless((1..=MAX_BAUD).contains(baud), "baud", baud, &|| {
+            format!("the board's rate, such as 115200, and {MAX_BAUD} at most")
+        })
     }
 
     pub(crate) fn range(&self) -> [f64; 2] {
@@ -221,6 +227,9 @@ fn are_distinct_below(numbers: &[usize], end: usize) -> bool {
 
 /// Checks each board, and that together they feed every node exactly once.
 pub fn check_coverage(boards: &[Config]) -> Result<(), ConfigError> {
+    if boards.len() > NODES {
+        return Err(ConfigError::TooMany(boards.len()));
+    }
     for (index, board) in boards.iter().enumerate() {
         board.check().map_err(|error| ConfigError::Board { port: board.port.clone(), error: error.into() })?;
         if boards[..index].iter().any(|earlier| earlier.port == board.port) {

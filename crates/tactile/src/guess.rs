@@ -96,7 +96,8 @@ fn lines_between_pauses(heard: &Heard) -> usize {
 fn binary(heard: &Heard, bytes: &[u8]) -> Option<Framing> {
     let size = frame_size(bytes)?;
     let column = |at: usize| bytes[at..].iter().step_by(size);
-    let constant = |at: usize| column(at).all(|byte| *byte == bytes[at]).then_some(bytes[at]);
+    let is_constant: Vec<bool> = (0..=size).map(|at| column(at).all(|byte| *byte == bytes[at])).collect();
+    let constant = |at: usize| is_constant[at].then_some(bytes[at]);
     // A resting channel's high byte is constant too, but a header's bytes are rare elsewhere in the frame.
     let rarity = |at: usize| (0..size).filter(|&other| bytes[other] == bytes[at] && constant(other).is_some()).count();
     let after_pause = commonest(bursts(heard).filter_map(|burst| burst.first().copied()));

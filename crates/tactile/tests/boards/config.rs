@@ -18,6 +18,11 @@ fn bad_settings_are_named() {
         (json!({"text": text, "range": [9, 1]}), "`range` is [9.0, 1.0]"),
         (json!({"text": text, "dead_band": -1}), "`dead_band` is -1.0"),
         (json!({"text": text, "tare_frames": 0}), "`tare_frames` is 0"),
+        (json!({"text": text, "tare_frames": 1001}), "expected 1 to 1000"),
+        (json!({"text": text, "baud": 12_000_001}), "12000000 at most"),
+        (json!({"text": {"values": 256, "skip": 1}}), "at most 256, skipped columns included"),
+        (json!({"text": {"values": 4, "separator": "-".repeat(65)}}), "at most 64 bytes"),
+        (json!({"binary": {"values": 2049, "type": "u8", "header": [1]}}), "`values` is 2049"),
         (json!({"text": text, "port": ""}), "`port` is \"\""),
         (json!({"text": {"values": 4, "lines": u64::MAX}}), "expected 1 to 2048 in a whole frame"),
         (json!({"text": {"values": 4, "prefix": "a\nb"}}), "no line break"),
@@ -41,6 +46,7 @@ fn boards_must_feed_every_node_once() {
         (with_fsr("fsr", 31), r#"node 31 is fed by the boards at ["tip3", "fsr"]"#),
         (with_fsr("fsr", 33), "the board at fsr: a board's `nodes`"),
         (with_fsr("tip0", 32), "two boards have the `port` tip0"),
+        (check_coverage(&vec![Config::new("fsr", Preset::Fsr, 0); 45]), "there are 45 boards, expected 44 at most"),
         (check_coverage(&Vec::from_iter(tips.clone())), "no board feeds the nodes [32, 33,"),
     ] {
         let error = result.unwrap_err().to_string();
