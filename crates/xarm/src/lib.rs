@@ -12,6 +12,7 @@ mod error;
 mod geometry;
 mod loopback;
 mod server;
+mod socket;
 mod thread;
 
 pub use config::{Config, Payload};

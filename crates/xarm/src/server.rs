@@ -7,7 +7,7 @@ use rgbs_core::{Plant, Time};
 
 use crate::codec::Channel;
 use crate::emulator::{Connection, Emulator};
-use crate::thread::Socket;
+use crate::socket::Socket;
 use crate::{Cue, Firmware, Snapshot};
 
 const MAX_CLIENTS: usize = 64;

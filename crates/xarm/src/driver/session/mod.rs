@@ -1,9 +1,12 @@
 //! One connection to the controller, from its first request to its loss.
 
+mod report;
+mod steps;
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use rgbs_core::device::{Phase, Report, Request};
+use rgbs_core::device::{Phase, Request};
 use rgbs_core::{TICK, Time};
 use rgbs_safety::Limits;
 
@@ -15,30 +18,16 @@ use super::{ArmPort, Now, Wire};
 use crate::codec::{Channel, Command, Condition, Identity, Reply, register, status};
 use crate::geometry::is_near_nominal;
 use crate::{Config, Origins, XarmError, codes};
+use steps::Step;
 
-/// The first firmware to give measured joints, to take a second byte with a mode, and to have port 30000.
+/// The first firmware to give measured joints, and the first to have port 30000.
 const MEASURING_FIRMWARE: [u16; 3] = [1, 9, 0];
-const LONG_MODE_FIRMWARE: [u16; 3] = [1, 10, 0];
 const MOTION_PORT_FIRMWARE: [u16; 3] = [2, 1, 0];
 /// The maker warns that polling above 100 Hz can disturb the controller.
 const POLL_PERIOD: Duration = Duration::from_millis(10);
 /// An idle control port is asked for its codes, which also shows that it is alive.
 const IDLE_PERIOD: Duration = Duration::from_millis(20);
 const MAX_POLLS: usize = 3;
-/// For a change to show in the reports, which come at 5 Hz. The timeout is added.
-const WAIT_LIMIT: Duration = Duration::from_secs(1);
-
-/// Connecting, enabling and clearing are each a list of these, taken one at a time.
-#[derive(Clone, Copy)]
-enum Step {
-    Call(Command),
-    AwaitReports,
-    AwaitNoError,
-    AwaitMode(u8),
-    AwaitSettings,
-    CheckFitness,
-    Become(Phase),
-}
 
 pub(super) struct Session {
     config: Config,
@@ -71,16 +60,13 @@ enum Readiness {
 impl Session {
     pub fn open(config: &Config, limits: &Limits, owes_stop: bool, now: Now, wire: &mut dyn Wire) -> Self {
         wire.open(Channel::Control);
-        let stop = owes_stop.then_some(Command::Stop);
-        let calls = [Some(Command::Version), stop, Some(Command::Codes), Some(Command::Origins)];
-        let steps = calls.into_iter().flatten().map(Step::Call);
         Self {
             config: *config,
             limits: *limits,
             exchange: Exchange::default(),
             sensing: Sensing::default(),
             stream: Stream::new(config, limits),
-            steps: steps.chain([Step::AwaitReports, Step::Become(Phase::Observing)]).collect(),
+            steps: steps::connecting(owes_stop),
             step_began: now.awake,
             last_poll: now.awake,
             phase: Phase::Offline,
@@ -97,10 +83,7 @@ impl Session {
     pub fn request(&mut self, request: Request, now: Now, wire: &mut dyn Wire) {
         match (request, self.phase) {
             (Request::Enable, Phase::Observing) if self.steps.is_empty() => self.steps = self.enabling(),
-            (Request::Clear, Phase::Faulted) if self.steps.is_empty() => {
-                self.steps.extend([Command::ClearError, Command::ClearWarning, Command::Codes].map(Step::Call));
-                self.steps.extend([Step::AwaitNoError, Step::AwaitReports, Step::Become(Phase::Observing)]);
-            }
+            (Request::Clear, Phase::Faulted) if self.steps.is_empty() => self.steps = steps::clearing(),
             (Request::Disable, Phase::Observing | Phase::Enabled) => {
                 // A daemon that crashed may have left it ready.
                 self.readiness = Readiness::Armed;
@@ -108,23 +91,6 @@ impl Session {
             }
             _ => {}
         }
-    }
-
-    /// Each setting leaves the controller stopped, so `Ready` comes last. The SDK treats the payload as a queued
-    /// motion, which a stopped controller may discard, so that is sent while it is ready in its planned mode.
-    fn enabling(&self) -> VecDeque<Step> {
-        let settings = self.settings();
-        let is_long = self.identity.firmware >= LONG_MODE_FIRMWARE;
-        let enter =
-            |mode| [Step::Call(Command::SetMode { mode, is_long }), Step::Call(Command::Ready), Step::AwaitMode(mode)];
-        let mut steps = VecDeque::from([Step::Call(Command::Codes), Step::CheckFitness]);
-        steps.extend([Command::ClearWarning, Command::EnableMotors].map(Step::Call));
-        steps.extend(settings.protections().map(Step::Call));
-        steps.extend(enter(Condition::PLANNED_MODE));
-        steps.extend([Step::Call(settings.payload()), Step::Call(Command::Reduced), Step::AwaitSettings]);
-        steps.extend(enter(Condition::SERVO_MODE));
-        steps.push_back(Step::Become(Phase::Enabled));
-        steps
     }
 
     fn settings(&self) -> Settings {
@@ -226,6 +192,10 @@ impl Session {
         reply.has(status::ERROR) == (self.error != 0)
     }
 
+    fn check_error(&self) -> Result<(), XarmError> {
+        if self.error == 0 { Ok(()) } else { Err(XarmError::Controller(self.error)) }
+    }
+
     fn judge(&self, sent: &Sent, reply: &Reply) -> Result<(), XarmError> {
         match (self.phase, sent.command) {
             (Phase::Offline | Phase::Faulted, _) => Ok(()),
@@ -256,66 +226,6 @@ impl Session {
             self.exchange.post(Command::Servo(target), now, wire);
         }
         Ok(())
-    }
-
-    fn advance(&mut self, now: Now, timeout: Duration, wire: &mut dyn Wire) -> Result<(), XarmError> {
-        if self.exchange.is_busy() || self.steps.is_empty() {
-            self.step_began = now.awake;
-        }
-        while let Some(&step) = self.steps.front().filter(|_| !self.exchange.is_busy()) {
-            let outcome = match step {
-                Step::Call(command) => {
-                    if command == Command::EnableMotors {
-                        self.readiness = Readiness::Armed;
-                    }
-                    self.exchange.call(command, now, wire);
-                    Ok(())
-                }
-                // The feeds' own timeouts bound this.
-                Step::AwaitReports | Step::AwaitSettings if !self.has_reports() => break,
-                Step::AwaitReports => Ok(()),
-                Step::AwaitNoError => self.check_error(),
-                Step::AwaitMode(mode) => self.check_mode(mode),
-                Step::AwaitSettings => self.sensing.status.map_or(Ok(()), |found| self.settings().check_status(&found)),
-                Step::CheckFitness => Ok(self.check_fitness()?),
-                Step::Become(phase) => {
-                    self.check_error()?;
-                    (self.phase, self.fault) = (phase, None);
-                    self.stream = Stream::new(&self.config, &self.limits);
-                    Ok(())
-                }
-            };
-            if outcome.is_err() {
-                return if now.awake - self.step_began > WAIT_LIMIT + timeout { outcome } else { Ok(()) };
-            }
-            self.steps.pop_front();
-            self.step_began = now.awake;
-        }
-        Ok(())
-    }
-
-    fn has_reports(&self) -> bool {
-        self.sensing.status.is_some() && (self.sensing.measured.is_some() || codes::voids_joints(self.error))
-    }
-
-    fn check_error(&self) -> Result<(), XarmError> {
-        if self.error == 0 { Ok(()) } else { Err(XarmError::Controller(self.error)) }
-    }
-
-    fn check_mode(&self, mode: u8) -> Result<(), XarmError> {
-        let found = match self.sensing.condition {
-            Some(found) if found.is_ready_in(mode) => return Ok(()),
-            Some(Condition { state, mode }) => format!("{mode} in state {state}"),
-            None => "nothing".into(),
-        };
-        Err(XarmError::ReadBack { setting: "mode", found, expected: format!("{mode} in state 1 or 2") })
-    }
-
-    fn check_fitness(&self) -> Result<(), XarmError> {
-        if self.sensing.status.is_some_and(|status| status.is_simulated) {
-            return Err(XarmError::Simulated);
-        }
-        self.sensing.measured.map_or(Ok(()), |measured| self.settings().check_position(&measured.value))
     }
 
     fn poll(&mut self, now: Now, wire: &mut dyn Wire) {
@@ -352,39 +262,6 @@ impl Session {
 
     pub fn origins(&self) -> Option<&Origins> {
         self.origins.as_ref()
-    }
-
-    /// Good, then bad.
-    pub fn frames(&self) -> [u64; 2] {
-        let (replies, reports) = (self.exchange.frames(), self.sensing.frames());
-        [replies[0] + reports[0], replies[1] + reports[1]]
-    }
-
-    pub fn report(&self) -> Report {
-        let Identity { serial, firmware: [major, minor, patch], .. } = &self.identity;
-        let source = if self.sensing.needs_polling() { "polled at 100 Hz" } else { "streamed" };
-        let calibration = if self.origins.is_some() { "factory" } else { "no factory" };
-        let cause = self.fault.as_ref().map(|(cause, _)| cause);
-        let withheld = self.stream.withheld;
-        let notes = [
-            self.check_error().err().filter(|error| Some(error) != cause).map(|error| error.to_string()),
-            (self.warning != 0).then(|| codes::warning(self.warning)),
-            self.sensing.status.filter(|status| status.is_simulated).map(|_| XarmError::Simulated.to_string()),
-            self.has_odd_origins.then(|| "the factory calibration is far from an xArm6's, so it is not used".into()),
-            self.sensing.clock_was_reset().then(|| "the controller's clock went back, and was fitted again".into()),
-            (withheld > 0).then(|| format!("late replies held up {withheld} targets; use a direct cable")),
-        ];
-        let servos = self.sensing.status.iter().flat_map(|status| (1..).zip(status.servo_codes));
-        let servos = servos.filter(|&(_, code)| code != 0).map(|(joint, code)| codes::servo(joint, code));
-        Report {
-            identity: format!(
-                "xArm6 {serial}, firmware {major}.{minor}.{patch}, joints {source}, {calibration} calibration"
-            ),
-            fault: cause.map(XarmError::to_string),
-            warnings: notes.into_iter().flatten().chain(servos).collect(),
-            celsius: self.sensing.status.and_then(|status| status.celsius).map(i32::from),
-            ..Report::default()
-        }
     }
 }
 
