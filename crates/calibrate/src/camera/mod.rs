@@ -1,4 +1,6 @@
-//! Cameras' poses from clicked fingertips, with no first guess, and whether a calibration still holds.
+//! Cameras' poses from clicked fingertips, with no first guess.
+
+mod check;
 
 use nalgebra::{DMatrix, Matrix3, Matrix3x6, Point3, Vector3};
 use rgbs_camera::Mount;
@@ -8,8 +10,10 @@ use serde::Serialize;
 use crate::least_squares::{Unknowns, cost};
 use crate::{CalibrateError, Geometry, Sighting, median, root_mean_square, three_points};
 
+pub use check::{Check, FAIL_PX, FEWEST_CHECKS, Verdict, WARN_PX, verify};
+
 /// Three fix a pose, and the rest must be able to outvote a wild one.
-pub const FEWEST_CLICKS: usize = 8;
+pub(crate) const FEWEST_CLICKS: usize = 8;
 pub(crate) const MOUNT_DOUBT_M: f64 = 0.005;
 /// The mount's error is stated as this many deviations, in its worst direction. Three is too few, as the noise is
 /// itself an estimate.
@@ -33,11 +37,6 @@ const MOUNT_MOST_M: f64 = 0.04;
 const MOUNT_MOST_RAD: f64 = 0.2;
 /// So large that Cauchy's loss is the plain sum of squares.
 const NO_SCALE_PX: f64 = 1e4;
-
-pub const WARN_PX: f64 = 10.0;
-/// In the paper, an offset of this size costs a fifth to a half of the occluded successes.
-pub const FAIL_PX: f64 = 25.0;
-pub const FEWEST_CHECKS: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Solution {
@@ -221,38 +220,4 @@ fn doubt(unknowns: Unknowns, geometry: &Geometry, covariance: &DMatrix<f64>, own
     let probes: Vec<_> = own.iter().enumerate().map(probe).collect();
     let jacobian = unknowns.jacobian(geometry, &probes);
     ((&jacobian * covariance).dot(&jacobian) / probes.len() as f64).sqrt()
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Good,
-    Warning,
-    Failed,
-    /// There were too few clicks to tell.
-    Unseen,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Check {
-    pub clicks: usize,
-    /// The mean, without the worst click, which may be a slip.
-    pub error_px: Option<f64>,
-    pub worst_px: Option<f64>,
-    pub verdict: Verdict,
-}
-
-/// How well `geometry` predicts clicks that it was not made from.
-pub fn verify(geometry: &Geometry, camera: usize, sightings: &[Sighting]) -> Check {
-    let errors: Vec<f64> = of_camera(sightings, camera).iter().map(|sighting| geometry.error(sighting)).collect();
-    let (clicks, worst_px) = (errors.len(), errors.iter().copied().reduce(f64::max));
-    let mean_without = |worst: f64| (errors.iter().sum::<f64>() - worst) / (clicks - 1) as f64;
-    let error_px = worst_px.filter(|_| clicks >= FEWEST_CHECKS).map(mean_without);
-    let verdict = match error_px {
-        None => Verdict::Unseen,
-        Some(..=WARN_PX) => Verdict::Good,
-        Some(..=FAIL_PX) => Verdict::Warning,
-        Some(_) => Verdict::Failed,
-    };
-    Check { clicks, error_px, worst_px, verdict }
 }
