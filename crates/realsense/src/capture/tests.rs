@@ -184,6 +184,8 @@ fn dropping_does_not_wait_for_a_hung_call() {
 fn bad_settings_are_named() {
     let bad = [
         (Config { serial: String::new(), ..config() }, "`serial`"),
+        (Config { width: 8193, ..config() }, "`width` is 8193, expected 1 to 8192"),
+        (Config { rate_hz: 301, ..config() }, "`rate_hz` is 301, expected 1 to 300"),
         (Config { rate_hz: 0, ..config() }, "`rate_hz` is 0"),
         (Config { exposure: Some(156.0), ..config() }, "`exposure` is 156.0, expected seconds"),
         (Config { exposure: Some(f64::NAN), ..config() }, "`exposure`"),

@@ -105,3 +105,11 @@ proptest! {
         prop_assert!(reply.joints().is_none_or(|joints| joints.iter().all(|q| q.abs() < 6.5)));
     }
 }
+
+#[test]
+fn a_head_that_claims_too_much_starts_no_frame() {
+    let report = |length: u32| MotionReport::length(&length.to_be_bytes());
+    assert_eq!([1500, 1501, u32::MAX].map(report), [Some(1500), None, None]);
+    let reply = |[high, low]: [u8; 2]| Message::length(&[0, 1, 0, 2, high, low, 29]);
+    assert_eq!([[0, 255], [1, 0]].map(reply), [Some(261), None]);
+}

@@ -134,3 +134,19 @@ fn servers_share_a_machine_and_each_serves_several_clients() {
     // The maker's own example of enabling, and its reply.
     assert_eq!(clients.map(|client| client.join().unwrap().1), [[0, 1, 0, 2, 0, 2, 0x0b, 0x10]; 2]);
 }
+
+#[test]
+fn a_server_closes_its_65th_client() {
+    let mut host = Host::new(Firmware::Current);
+    let address = (host.server.host(), host.server.port());
+    let crowd = thread::spawn(move || {
+        let visit = |_| {
+            let mut client = TcpStream::connect(address)?;
+            client.write_all(&Command::Codes.message(1).to_bytes())?;
+            client.read_exact(&mut [0]).map(|()| client)
+        };
+        (0..65).map(visit).collect::<Vec<_>>()
+    });
+    host.until(|_| crowd.is_finished());
+    assert_eq!(crowd.join().unwrap().iter().position(Result::is_err), Some(64));
+}
