@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ARM;
 
+/// A manifest is about 1 kB.
+const MAX_BYTES: usize = 64 << 10;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
@@ -83,6 +86,8 @@ impl MotionLimits {
 pub enum ManifestError {
     #[error("{0}")]
     Json(#[from] serde_json::Error),
+    #[error("it has {0} bytes, expected a manifest of at most {MAX_BYTES}")]
+    Length(usize),
     #[error("`{key}` is {found}, expected {expected}")]
     Value { key: &'static str, found: String, expected: &'static str },
 }
@@ -91,8 +96,13 @@ impl Manifest {
     /// Its name in a policy folder and in a dataset's `meta/`.
     pub const FILE: &str = "rgbs.json";
     pub const FORMAT: u32 = 1;
+    pub const MAX_CAMERAS: usize = 16;
+    pub const MAX_IMAGE_SIDE: usize = 4096;
 
     pub fn from_json(text: &str) -> Result<Self, ManifestError> {
+        if text.len() > MAX_BYTES {
+            return Err(ManifestError::Length(text.len()));
+        }
         let manifest: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
         manifest.check()?;
         Ok(manifest)
@@ -118,11 +128,13 @@ impl Manifest {
         let distinct = |names: &[String]| names.iter().collect::<std::collections::HashSet<_>>().len() == names.len();
         let ImageSettings { width, height, crop } = self.image;
         let SaliencySettings { gamma, sigma: [low, high] } = self.saliency;
-        let side = 1..=4096;
+        let side = 1..=Self::MAX_IMAGE_SIDE;
         require(self.format == Self::FORMAT, "format", self.format, "1; a later format needs a later rgbs")?;
         require((1..=250).contains(&self.rate_hz), "rate_hz", self.rate_hz, "1 to 250")?;
         require(self.units == "rad", "units", &self.units, "\"rad\"")?;
         require(distinct(&self.joints), "joints", &self.joints, "each name once")?;
+        let cameras = self.cameras.len();
+        require(cameras <= Self::MAX_CAMERAS, "cameras", format_args!("{cameras} names"), "at most 16")?;
         require(distinct(&self.cameras), "cameras", &self.cameras, "each name once")?;
         require(side.contains(&width) && side.contains(&height), "image", (width, height), "sides of 1 to 4096")?;
         require(crop.is_none_or(|c| c > 0.0 && c <= 1.0), "image.crop", crop, "above 0 and at most 1, or null")?;
