@@ -3,6 +3,7 @@
 mod model;
 mod nodes;
 mod urdf;
+mod xml;
 
 pub use model::{BASE, BODIES, Body, FLANGE, Frame, Model, Pose, Poses, Shape, Solid};
 pub use nodes::{Node, NodeEntry, Nodes};
@@ -12,10 +13,12 @@ pub use urdf::pose_from;
 pub enum KinematicsError {
     #[error("URDF {index} cannot be read: {cause}")]
     Parse { index: usize, cause: String },
-    #[error("the URDF has no {kind} named `{name}` or ending in `_{name}`; its {kind}s are {found:?}")]
-    Missing { kind: &'static str, name: String, found: Vec<String> },
-    #[error("the URDF has several {kind}s that could be `{name}`: {found:?}; give the whole name")]
-    Ambiguous { kind: &'static str, name: String, found: Vec<String> },
+    #[error("there are {found} {what}, expected at most {most}")]
+    TooMany { what: &'static str, found: usize, most: usize },
+    #[error("the URDF has no {kind} named `{name}` or ending in `_{name}`; its {kind}s are {found}")]
+    Missing { kind: &'static str, name: String, found: String },
+    #[error("the URDF has several {kind}s that could be `{name}`: {found}; give the whole name")]
+    Ambiguous { kind: &'static str, name: String, found: String },
     #[error("URDF joint `{joint}` {problem}")]
     Joint { joint: String, problem: &'static str },
     #[error("URDF link `{0}` has a collision shape of no usable size or place, expected finite metres from 0 to 2")]

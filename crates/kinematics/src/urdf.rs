@@ -7,10 +7,15 @@ use nalgebra::{Translation3, Unit, UnitQuaternion, Vector3};
 use rgbs_core::{ARM, JOINTS};
 use urdf_rs::{Geometry, Joint, JointType, Link};
 
-use crate::{BASE, Body, FLANGE, Frame, KinematicsError, Model, Pose, Shape, Solid};
+use crate::{BASE, Body, FLANGE, Frame, KinematicsError, Model, Pose, Shape, Solid, xml};
 
 /// The index finger's first joint, which hangs from the palm.
 const KNUCKLE: usize = ARM + 1;
+const MAX_FILES: usize = 8;
+/// The guard keeps each one off the table in every tick.
+const MAX_SOLIDS: usize = 1000;
+/// In a message.
+const MAX_LISTED: usize = 64;
 
 /// A pose as URDF writes it: a translation, and roll, pitch and yaw about fixed axes.
 pub fn pose_from(xyz: [f64; 3], [roll, pitch, yaw]: [f64; 3]) -> Pose {
@@ -29,7 +34,11 @@ pub(crate) fn find<'a>(
     if matches.is_empty() {
         matches = those(&|name| name.strip_suffix(wanted).is_some_and(|prefix| prefix.ends_with(['_', '/'])));
     }
-    let (name, list) = (wanted.to_owned(), |indices: Vec<usize>| indices.iter().map(|&i| names[i].into()).collect());
+    let list = |indices: Vec<usize>| {
+        let listed: Vec<_> = indices.iter().take(MAX_LISTED).map(|&i| names[i]).collect();
+        format!("{listed:?}{}", if indices.len() > MAX_LISTED { " and more" } else { "" })
+    };
+    let name = wanted.to_owned();
     match matches[..] {
         [index] => Ok(index),
         [] => Err(KinematicsError::Missing { kind, name, found: list(those(&|_| true)) }),
@@ -45,10 +54,12 @@ impl Model {
         names: &[&str; JOINTS],
         flange_from_palm: Option<Pose>,
     ) -> Result<Self, KinematicsError> {
+        at_most(MAX_FILES, "URDF files", texts.len())?;
         let (mut links, mut joints) = (Vec::new(), Vec::new());
         for (index, text) in texts.iter().enumerate() {
-            let robot = urdf_rs::read_from_string(text)
-                .map_err(|error| KinematicsError::Parse { index: index + 1, cause: error.to_string() })?;
+            let unreadable = |cause| KinematicsError::Parse { index: index + 1, cause };
+            xml::check_size(text).map_err(unreadable)?;
+            let robot = urdf_rs::read_from_string(text).map_err(|error| unreadable(error.to_string()))?;
             links.extend(robot.links);
             joints.extend(robot.joints);
         }
@@ -66,14 +77,20 @@ impl Model {
         let order = parents_first(&bodies, &driven)?;
 
         let placed = || links.iter().filter_map(|link| Some((link, *frames.get(link.name.as_str())?)));
+        let solids: Vec<_> = placed().flat_map(|(link, frame)| solids(link, frame)).collect::<Result<_, _>>()?;
+        at_most(MAX_SOLIDS, "collision shapes in the URDF", solids.len())?;
         Ok(Self {
             bodies: bodies.try_into().expect("one body per name"),
             order,
-            solids: placed().flat_map(|(link, frame)| solids(link, frame)).collect::<Result<_, _>>()?,
+            solids,
             palm,
             links: placed().map(|(link, frame)| (link.name.clone(), frame)).collect(),
         })
     }
+}
+
+fn at_most(most: usize, what: &'static str, found: usize) -> Result<(), KinematicsError> {
+    if found <= most { Ok(()) } else { Err(KinematicsError::TooMany { what, found, most }) }
 }
 
 fn origin(pose: &urdf_rs::Pose) -> Pose {

@@ -118,6 +118,45 @@ fn a_wrong_urdf_is_refused_with_its_cause() {
     }
 }
 
+fn extended(more: &str) -> String {
+    URDF.replace("</robot>", &format!("{more}</robot>"))
+}
+
+#[test]
+fn a_urdf_past_a_limit_is_refused() {
+    let sphere = r#"<collision><geometry><sphere radius="0.01"/></geometry></collision>"#;
+    let link = r#"<link name="fingertip">"#;
+    let entity = format!("<!DOCTYPE robot [<!ENTITY a 'aaaa'>]>{}", extended("<gazebo>&a;</gazebo>"));
+    for (text, cause) in [
+        (extended(&" ".repeat(4 << 20)), "at most 4 MiB"),
+        (extended(&("<a>".repeat(100_000) + &"</a>".repeat(100_000))), "over 32 levels"),
+        (extended(&"<a b='/>'><!-- </a> -->".repeat(100_000)), "over 32 levels"),
+        (extended(&"<a/>".repeat(20_000)), "over 20000 elements"),
+        (extended(&"<a xmlns:b='c'/>".repeat(257)), "over 256 namespaces"),
+        (URDF.replace(link, &format!("{link}{}", sphere.repeat(1000))), "collision shapes in the URDF"),
+        (entity, "invalid entity"),
+    ] {
+        let message = refusal(&text);
+        assert!(message.contains(cause), "{message}");
+    }
+    assert!(Model::from_urdf(&[URDF; 9], &JOINT_NAMES, None).unwrap_err().to_string().contains("9 URDF files"));
+}
+
+#[test]
+fn a_long_chain_of_fixed_links_is_read_and_comments_do_not_nest() {
+    let step = |i: usize| {
+        let parent = if i == 0 { "link6".into() } else { format!("f{}", i - 1) };
+        format!(
+            r#"<!-- it's <old> --><link name="f{i}"/><joint name="to{i}" type="fixed">
+            <parent link="{parent}"/><child link="f{i}"/><origin xyz="0 0 0.001"/></joint>"#
+        )
+    };
+    let model = model(&extended(&(0..1000).map(step).collect::<String>()));
+    let last = model.link("f999").unwrap();
+    assert!(last.body == FLANGE && (last.body_from_frame.translation.z - 1.0).abs() < 1e-9);
+    assert!(model.link("toe").unwrap_err().to_string().ends_with("and more"));
+}
+
 #[test]
 fn the_arm_reaches_a_pose_that_it_has_been_in() {
     let model = model(URDF);
