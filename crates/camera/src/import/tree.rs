@@ -8,6 +8,9 @@ use super::{Result, number, problem, refuse};
 
 /// The deepest file of any tool has five levels.
 const MAX_DEPTH: usize = 32;
+const MAX_KEY_BYTES: usize = 256;
+/// The parser recurses into tags, and compares each attribute with the others. A calibration has a few dozen of both.
+const MAX_XML_PARTS: usize = 1000;
 
 #[derive(Debug)]
 pub enum Node {
@@ -107,9 +110,10 @@ pub fn yaml(text: &str) -> Result<Vec<Node>> {
 }
 
 pub fn xml(text: &str) -> Result<Node> {
-    // The parser recurses, and a calibration has a few dozen elements.
-    if text.matches('<').count() > 1000 {
-        return refuse!("it has over 1000 XML tags, expected a calibration file");
+    for (mark, parts) in [('<', "tags"), ('=', "attributes")] {
+        if text.matches(mark).count() > MAX_XML_PARTS {
+            return refuse!("it has over {MAX_XML_PARTS} XML {parts}, expected a calibration file");
+        }
     }
     let document = roxmltree::Document::parse(text).map_err(|error| problem!("it is not valid XML: {error}"))?;
     element(document.root_element())
@@ -128,6 +132,9 @@ fn map(pairs: impl Iterator<Item = Result<(String, Node)>>) -> Result<Node> {
     let mut map = BTreeMap::new();
     for pair in pairs {
         let (key, value) = pair?;
+        if key.len() > MAX_KEY_BYTES {
+            return refuse!("it has a key of {} bytes, expected a name of at most {MAX_KEY_BYTES}", key.len());
+        }
         if map.contains_key(&key) {
             return refuse!("`{key}` is there twice; remove the one that is out of date");
         }

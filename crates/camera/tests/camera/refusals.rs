@@ -99,11 +99,20 @@ fn broken_files_say_what_is_wrong() {
     named("wrist.yaml", &WRIST.replace("qw: 0.707", "qw: 0.2"), "quaternion");
     named("wrist.yaml", &WRIST.replace("  z: 0.02\n", ""), "`z` is missing");
     named("model.pth", "PK\x03\x04", "never opens");
+    let cut = import("Tc_c2b.npy", &npy(&fixed_camera())[..200], &Options::default()).unwrap_err();
+    assert!(cut.to_string().contains("not a readable .npy"));
+}
+
+#[test]
+fn files_past_a_limit_are_refused_and_nothing_expands() {
     named("deep.yaml", &format!("a: {}{}", "[".repeat(100), "]".repeat(100)), "nested");
     named("deep.xml", &"<a>".repeat(100_000), "XML");
     named("large.txt", &" ".repeat(MAX_BYTES + 1), "over 4 MiB");
-    let cut = import("Tc_c2b.npy", &npy(&fixed_camera())[..200], &Options::default()).unwrap_err();
-    assert!(cut.to_string().contains("not a readable .npy"));
+    named("wide.xml", &format!("<a {}/>", "b='' ".repeat(1001)), "1000 XML attributes");
+    named("key.yaml", &format!("{ROS}{}: 1\n", "k".repeat(257)), "key of 257 bytes");
+    named("entity.xml", "<!DOCTYPE a [<!ENTITY b 'bb'>]><a>&b;</a>", "not valid XML");
+    let doubled: String = (0..64).map(|i| format!("a{}: &a{0} [*a{i}, *a{i}]\n", i + 1)).collect();
+    named("alias.yaml", &format!("a0: &a0 1\n{doubled}camera_matrix: *a64\n"), "*alias");
 }
 
 #[test]
