@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 
+use rgbs_core::Manifest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -18,9 +19,9 @@ pub const ACTION: &str = "action";
 
 /// No width may pass this, so that no product of sizes overflows.
 pub const MAX_WIDTH: usize = 65_536;
-/// No tensor's size shows these two, so nothing else bounds the memory that they take.
+/// No tensor's size shows these, so nothing else bounds the memory that they take.
 pub const MAX_HORIZON: usize = 1024;
-const MAX_IMAGE_SIDE: usize = 4096;
+const MAX_IMAGE_SIDE: usize = Manifest::MAX_IMAGE_SIDE;
 
 /// What a policy takes and gives.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -152,6 +153,8 @@ impl Config {
 
         let (inputs, outputs) = (features(&settings.input_features)?, features(&settings.output_features)?);
         let cameras: Vec<_> = inputs.iter().filter(|(_, feature)| feature.kind == "VISUAL").collect();
+        let (count, most) = (cameras.len(), Manifest::MAX_CAMERAS);
+        require(count <= most, "input_features", format_args!("{count} cameras"), format!("at most {most}"))?;
         let environment_key = inputs.iter().find(|(_, feature)| feature.kind == "ENV").map(|(key, _)| key.clone());
         let sees = !cameras.is_empty() || environment_key.is_some();
         require(sees, "input_features", keys(&inputs), "a camera or an environment state among them")?;

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{PolicyError, Result};
 
-/// The most text that a settings file or a tensor header may hold. The largest real one is a hundredth of this.
-pub const MAX_TEXT_BYTES: u64 = 16 << 20;
+/// The most text that a settings file or a tensor header may hold. A header has about 130 bytes for each tensor.
+pub const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 pub trait Source: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Source for T {}
@@ -30,7 +30,7 @@ impl Folder<'_> {
     pub fn open(&self, name: &str, fix: &'static str) -> Result<Box<dyn Source>> {
         let path = self.path(name);
         let opened: std::io::Result<Box<dyn Source>> = match self {
-            Self::Disk(_) => std::fs::File::open(&path).map(|file| Box::new(file) as _),
+            Self::Disk(_) => rgbs_core::open_regular(&path).map(|file| Box::new(file) as _),
             Self::Memory(files) => match files.iter().find(|(file, _)| *file == name) {
                 Some((_, bytes)) => Ok(Box::new(Cursor::new(*bytes))),
                 None => Err(ErrorKind::NotFound.into()),
@@ -43,12 +43,12 @@ impl Folder<'_> {
     }
 
     pub fn text(&self, name: &str, fix: &'static str) -> Result<String> {
-        let text = std::io::read_to_string(self.open(name, fix)?.take(MAX_TEXT_BYTES + 1))
-            .map_err(|cause| PolicyError::Read { path: self.path(name), cause })?;
-        if text.len() as u64 > MAX_TEXT_BYTES {
+        let mut bytes = Vec::new();
+        let read = self.open(name, fix)?.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes);
+        if read.map_err(|cause| PolicyError::Read { path: self.path(name), cause })? as u64 > MAX_TEXT_BYTES {
             return Err(PolicyError::malformed(name, format!("it is longer than {MAX_TEXT_BYTES} bytes")));
         }
-        Ok(text)
+        String::from_utf8(bytes).map_err(|cause| PolicyError::malformed(name, cause))
     }
 
     pub fn json<T: DeserializeOwned>(&self, name: &str, fix: &'static str) -> Result<T> {

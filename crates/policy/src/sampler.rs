@@ -46,11 +46,7 @@ impl FromStr for Sampler {
 
 impl std::fmt::Display for Sampler {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Ddpm => "ddpm",
-            Self::Ddim => "ddim",
-            Self::Dpm => "dpm",
-        })
+        self.serialize(f)
     }
 }
 

@@ -34,8 +34,12 @@ impl TensorFile {
             source.read_exact(&mut prefix).map_err(unreadable)?;
         }
         let header_length = u64::from_le_bytes(prefix);
-        if header_length > MAX_TEXT_BYTES.min(length.saturating_sub(8)) {
+        if header_length > length.saturating_sub(8) {
             return Err(damaged(format!("its {length} bytes do not start with a whole safetensors header")));
+        }
+        if header_length > MAX_TEXT_BYTES {
+            let cause = format!("its header has {header_length} bytes, expected at most {MAX_TEXT_BYTES}");
+            return Err(PolicyError::malformed(file, cause));
         }
         let mut header = vec![0; header_length as usize];
         source.read_exact(&mut header).map_err(unreadable)?;

@@ -164,6 +164,39 @@ fn missing_and_cut_files_are_named() {
 }
 
 #[test]
+fn files_past_a_limit_are_refused() {
+    let padded = |file, length| Folder::new().bytes(file, |bytes| bytes.resize(length, b' '));
+    assert_refused(padded(CONFIG, (4 << 20) + 1).open(), &[CONFIG, "longer than 4194304"]);
+    assert_refused(padded(Manifest::FILE, (64 << 10) + 1).open(), &[Manifest::FILE, "at most 65536"]);
+    let header =
+        padded(WEIGHTS, 6 << 20).bytes(WEIGHTS, |bytes| bytes[..8].copy_from_slice(&(5_u64 << 20).to_le_bytes()));
+    assert_refused(header.open(), &[WEIGHTS, "at most 4194304"]);
+    let deep = format!(r#"{{"steps": [{{"config": {}"#, "[".repeat(100_000));
+    assert_refused(Folder::new().bytes(BEFORE, |bytes| *bytes = deep.into()).open(), &[BEFORE, "recursion limit"]);
+
+    let cameras: Vec<_> = (0..15).map(|camera| format!("observation.images.{camera}")).collect();
+    let crowded = Folder::new().json(CONFIG, |config| {
+        for key in &cameras {
+            config["input_features"][key] = config["input_features"]["observation.images.front"].clone();
+        }
+    });
+    assert_refused(crowded.open(), &["17 cameras", "at most 16"]);
+    let crowded = Manifest { cameras: [cameras, manifest().cameras].concat(), ..manifest() };
+    assert!(crowded.check().unwrap_err().to_string().contains("17 names"));
+}
+
+#[test]
+fn a_device_in_a_files_place_is_refused() {
+    for file in [CONFIG, WEIGHTS, INPUT_STATISTICS] {
+        let folder = Folder::new();
+        let path = folder.0.path().join(file);
+        std::fs::remove_file(&path).unwrap();
+        std::os::unix::fs::symlink("/dev/zero", path).unwrap();
+        assert_refused(folder.open(), &[file, "regular file"]);
+    }
+}
+
+#[test]
 fn bad_options_are_refused() {
     let checkpoint = Checkpoint::open(&fixture()).unwrap();
     assert_refused(Policy::new(&checkpoint, Options { steps: Some(101), ..options() }), &["steps", "101", "1 to 100"]);
