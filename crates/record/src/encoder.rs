@@ -87,12 +87,7 @@ impl<W: Write> Encoder<W> {
             let image = CompressedImage::new(camera, view.time, &view.image)?;
             self.message(&messages::image_topic(camera), time, &image)?;
         }
-        let views = views.iter().map(|view| messages::View {
-            time: view.time,
-            joints: view.joints,
-            forces: view.forces,
-            blobs: view.blobs.map(|blob| [blob.u, blob.v, blob.amplitude, blob.sigma]),
-        });
+        let views = views.iter().map(|view| messages::View::new(view.time, view.joints, view.forces, view.blobs));
         let message = messages::Observation { index, time, repeated, joints, forces, views: views.collect() };
         self.message(messages::OBSERVATION_TOPIC, time, &message)?;
         self.message(messages::JOINT_STATE_TOPIC, time, &JointState::new(time, &joints)?)

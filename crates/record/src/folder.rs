@@ -1,5 +1,6 @@
 //! The names of the recordings in a folder, and how one gets its final name.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -37,9 +38,12 @@ pub(crate) fn is_unfinished(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == UNFINISHED)
 }
 
+fn finished_name(path: &Path) -> &OsStr {
+    if is_unfinished(path) { path.file_stem() } else { path.file_name() }.unwrap_or_default()
+}
+
 fn number(path: &Path, kind: &str) -> Option<u32> {
-    let finished = if is_unfinished(path) { path.file_stem() } else { path.file_name() };
-    finished?.to_str()?.strip_prefix(kind)?.strip_suffix(".mcap")?.parse().ok()
+    finished_name(path).to_str()?.strip_prefix(kind)?.strip_suffix(".mcap")?.parse().ok()
 }
 
 /// A recording under its unfinished name, which it keeps if this is dropped.
@@ -124,8 +128,7 @@ pub fn restore(episode: &Path) -> Result<PathBuf, RecordError> {
 }
 
 fn move_into(path: &Path, dir: &Path) -> Result<PathBuf, RecordError> {
-    let name = if is_unfinished(path) { path.file_stem() } else { path.file_name() };
-    let to = dir.join(name.unwrap_or_default());
+    let to = dir.join(finished_name(path));
     make(dir)?;
     let moved = if to.exists() { Err(ErrorKind::AlreadyExists.into()) } else { publish(path, &to) };
     moved.map_err(RecordError::io(&to))?;

@@ -8,6 +8,7 @@ mod faults;
 mod folder;
 mod messages;
 mod reader;
+mod records;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -76,6 +77,11 @@ pub enum RecordError {
     Damaged { path: PathBuf, cause: String },
     #[error("{path} has recording format {found}, expected {FORMAT}; open it with a later rgbs")]
     Format { path: PathBuf, found: String },
+    #[error(
+        "{path} takes {gib} GiB {form}, expected at most {most}; move it out of the folder, and record shorter takes",
+        most = reader::MAX_GIB
+    )]
+    TooLarge { path: PathBuf, form: &'static str, gib: u64 },
     #[error("{other} has `{key}` = {found}, but {first} has {expected}; move one kind to a folder of its own")]
     Manifests { first: PathBuf, other: PathBuf, key: String, found: String, expected: String },
     #[error("cannot redraw the blobs of {path}: {cause}")]

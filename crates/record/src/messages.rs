@@ -5,7 +5,7 @@
 
 use std::io::Cursor;
 
-use rgbs_core::{Forces, Image, ImageSettings, JOINT_NAMES, Joints, NODES, Time};
+use rgbs_core::{Blob, Forces, Image, ImageSettings, JOINT_NAMES, Joints, NODES, Time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_big_array::BigArray;
@@ -26,17 +26,23 @@ pub fn image_topic(camera: &str) -> String {
     format!("/camera/{camera}/compressed")
 }
 
-pub trait Message: Serialize + DeserializeOwned {
+pub trait Message: Serialize {
     const NAME: &str;
     const SCHEMA: &str;
 
     fn encode(&self) -> Result<Vec<u8>, Cause> {
         Ok(cdr::serialize::<_, _, cdr::CdrLe>(self, cdr::Infinite)?)
     }
+}
 
-    fn decode(bytes: &[u8]) -> Result<Self, Cause> {
-        Ok(cdr::deserialize_from(bytes, cdr::Bounded(bytes.len() as u64))?)
-    }
+/// Not for strings or runs of bytes, for which `cdr` fills as much memory as they claim. `Vec<u8>` reads either safely.
+pub fn decode<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, Cause> {
+    decode_start(&mut bytes)
+}
+
+fn decode_start<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T, Cause> {
+    let limit = cdr::Bounded(bytes.len() as u64);
+    Ok(cdr::deserialize_from(bytes, limit)?)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +65,16 @@ pub struct View {
     /// u, v, amplitude and sigma.
     #[serde(with = "BigArray")]
     pub blobs: [[f32; 4]; NODES],
+}
+
+impl View {
+    pub fn new(time: Time, joints: Joints, forces: Forces, blobs: [Blob; NODES]) -> Self {
+        Self { time, joints, forces, blobs: blobs.map(|blob| [blob.u, blob.v, blob.amplitude, blob.sigma]) }
+    }
+
+    pub fn blobs(&self) -> [Blob; NODES] {
+        self.blobs.map(|[u, v, amplitude, sigma]| Blob { u, v, amplitude, sigma })
+    }
 }
 
 impl Message for Observation {
@@ -95,7 +111,7 @@ impl Message for Chunk {
 }
 
 /// Holds for the ticks that follow it in the file.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 pub struct Pilot {
     time: Time,
     pilot: String,
@@ -112,8 +128,9 @@ impl Pilot {
     }
 
     /// One that a later release has added counts as nobody, so its ticks give no actions.
-    pub fn get(self) -> rgbs_core::Pilot {
-        serde_json::from_value(self.pilot.into()).unwrap_or_default()
+    pub fn decode(bytes: &[u8]) -> Result<rgbs_core::Pilot, Cause> {
+        let (_, name): (Time, Vec<u8>) = decode(bytes)?;
+        Ok(serde_json::from_value(str::from_utf8(&name)?.trim_end_matches('\0').into()).unwrap_or_default())
     }
 }
 
@@ -146,7 +163,7 @@ impl Message for WallClock {
 }
 
 /// ROS's `std_msgs/Header`.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Stamp {
     sec: i32,
     nanosec: u32,
@@ -161,7 +178,7 @@ impl Stamp {
 }
 
 /// Only for viewers, which know this schema and none of ours.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 pub struct JointState {
     header: Stamp,
     name: Vec<String>,
@@ -182,12 +199,12 @@ impl JointState {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 pub struct CompressedImage {
     header: Stamp,
     format: String,
     #[serde(with = "serde_bytes")]
-    pub data: Vec<u8>,
+    data: Vec<u8>,
 }
 
 impl Message for CompressedImage {
@@ -205,6 +222,13 @@ impl CompressedImage {
         writer.write_image_data(&image.rgb)?;
         writer.finish()?;
         Ok(Self { header: Stamp::new(exposed, camera)?, format: "png".into(), data })
+    }
+
+    /// The `data` of an encoded one.
+    pub fn png(mut bytes: &[u8]) -> Result<&[u8], Cause> {
+        let (_sec, _nanosec, _frame, _format, length): (i32, u32, Vec<u8>, Vec<u8>, u32) = decode_start(&mut bytes)?;
+        let cut = || format!("an image claims {length} bytes, and has {}", bytes.len());
+        Ok(bytes.get(..length as usize).ok_or_else(cut)?)
     }
 }
 

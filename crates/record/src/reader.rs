@@ -1,18 +1,19 @@
 //! Reads one episode.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{BufReader, Read};
 use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
 use mcap::records::{Metadata, Record};
-use mcap::sans_io::{LinearReadEvent, LinearReader, LinearReaderOptions};
-use rgbs_core::{Blob, Chunk, Manifest, Observation, Pilot, Tick, Time, View};
+use rgbs_core::{Chunk, ImageSettings, Manifest, Observation, Pilot, Tick, Time, View};
 
-use crate::messages::{self, CompressedImage, Message, Touch, WallClock};
+use crate::messages::{self, CompressedImage, Touch, WallClock, decode};
+use crate::records::Records;
 use crate::{Cause, FORMAT, Header, Outcome, RecordError, check_manifest, folder};
+
+/// On disk and decoded alike. Thirty minutes of two cameras at 224x224 and 20 Hz decode to 11 GiB.
+pub(crate) const MAX_GIB: u64 = 16;
 
 /// A recording in memory. Each list is in the order written.
 #[derive(Clone, Debug)]
@@ -67,12 +68,25 @@ impl Header {
 /// The header as yet without its files, and the records after it.
 fn open(path: &Path) -> Result<(Header, Records), RecordError> {
     let mut records = Records::open(path).map_err(RecordError::io(path))?;
-    let metadata = records.find_header().map_err(RecordError::damaged(path))?;
+    let metadata = find_header(&mut records).map_err(RecordError::damaged(path))?;
     let format: String = value(&metadata, "format").map_err(RecordError::damaged(path))?;
     if format != FORMAT.to_string() {
         return Err(RecordError::Format { path: path.into(), found: format });
     }
     Ok((parse_header(metadata).map_err(RecordError::damaged(path))?, records))
+}
+
+/// Ours follows MCAP's own header, so a foreign file is refused without being read through.
+fn find_header(records: &mut Records) -> Result<Metadata, Cause> {
+    match (records.next()?, records.next()?) {
+        (_, Some(Record::Metadata(metadata))) if metadata.name == messages::HEADER_METADATA => Ok(metadata),
+        _ => Err(format!("it does not start with `{}` metadata", messages::HEADER_METADATA).into()),
+    }
+}
+
+fn check_size(path: &Path, form: &'static str, bytes: u64) -> Result<(), RecordError> {
+    let gib = bytes.div_ceil(1 << 30);
+    if gib <= MAX_GIB { Ok(()) } else { Err(RecordError::TooLarge { path: path.into(), form, gib }) }
 }
 
 /// An observation with its images as they were stored, one PNG for each camera.
@@ -85,7 +99,7 @@ impl Frame {
     fn decode(self, manifest: &Manifest) -> Result<Observation, Cause> {
         let messages::Observation { index, time, repeated, joints, forces, views } = self.observation;
         let views = views.into_iter().zip(self.pngs).map(|(view, png)| {
-            let blobs = view.blobs.map(|[u, v, amplitude, sigma]| Blob { u, v, amplitude, sigma });
+            let blobs = view.blobs();
             let image = messages::decode_png(&png, &manifest.image)?;
             Ok(View { time: view.time, image, joints: view.joints, forces: view.forces, blobs })
         });
@@ -108,6 +122,7 @@ impl Stored {
     /// Without `everything` it passes over chunks and touch samples, which a dataset has no use for.
     pub fn read(path: &Path, everything: bool) -> Result<Self, RecordError> {
         let (header, mut records) = open(path)?;
+        check_size(path, "on disk", records.file_bytes)?;
         let (frames, ticks, chunks, touch, wall_clock) = Default::default();
         let mut stored = Self { header, frames, ticks, chunks, touch, wall_clock, outcome: None };
         let whole = stored.fill(&mut records, everything);
@@ -116,7 +131,14 @@ impl Stored {
         } else {
             whole.map_err(RecordError::damaged(path))?;
         }
+        check_size(path, "decoded", stored.decoded_bytes())?;
         Ok(stored)
+    }
+
+    /// Of what may be many times its size on disk.
+    fn decoded_bytes(&self) -> u64 {
+        let Manifest { ref cameras, image: ImageSettings { width, height, .. }, .. } = self.header.manifest;
+        (self.frames.len() * cameras.len() * width * height * 3 + self.chunks.len() * size_of::<Chunk>()) as u64
     }
 
     fn fill(&mut self, records: &mut Records, everything: bool) -> Result<(), Cause> {
@@ -137,15 +159,15 @@ impl Stored {
                 Record::Message { header, data } => {
                     match topics.get(&header.channel_id).ok_or("a message has no channel")?.as_str() {
                         messages::TICK_TOPIC => {
-                            let messages::Tick { time, requested, sent, measured } = Message::decode(&data)?;
+                            let messages::Tick { time, requested, sent, measured } = decode(&data)?;
                             self.ticks.push(Tick { time, pilot, requested, sent, measured });
                         }
-                        messages::PILOT_TOPIC => pilot = messages::Pilot::decode(&data)?.get(),
-                        messages::CHUNK_TOPIC if everything => self.chunks.push(Message::decode(&data)?),
-                        messages::TOUCH_TOPIC if everything => self.touch.push(Message::decode(&data)?),
-                        messages::WALL_CLOCK_TOPIC => self.wall_clock.push(Message::decode(&data)?),
+                        messages::PILOT_TOPIC => pilot = messages::Pilot::decode(&data)?,
+                        messages::CHUNK_TOPIC if everything => self.chunks.push(decode(&data)?),
+                        messages::TOUCH_TOPIC if everything => self.touch.push(decode(&data)?),
+                        messages::WALL_CLOCK_TOPIC => self.wall_clock.push(decode(&data)?),
                         messages::OBSERVATION_TOPIC => {
-                            let observation = messages::Observation::decode(&data)?;
+                            let observation: messages::Observation = decode(&data)?;
                             let pngs: Vec<_> = images.iter_mut().filter_map(Option::take).collect();
                             if pngs.len() != images.len() || observation.views.len() != images.len() {
                                 return Err(format!("observation {} lacks a camera", observation.index).into());
@@ -154,7 +176,7 @@ impl Stored {
                         }
                         other => {
                             if let Some(camera) = image_topics.iter().position(|topic| topic == other) {
-                                images[camera] = Some(CompressedImage::decode(&data)?.data);
+                                images[camera] = Some(CompressedImage::png(&data)?.to_vec());
                             }
                         }
                     }
@@ -178,44 +200,4 @@ fn parse_header(metadata: Metadata) -> Result<Header, Cause> {
 fn value<T: FromStr<Err: std::fmt::Display>>(metadata: &Metadata, key: &str) -> Result<T, Cause> {
     let text = metadata.metadata.get(key).ok_or_else(|| format!("`{}` has no `{key}`", metadata.name))?;
     Ok(text.parse().map_err(|error| format!("`{key}` is {text:?}: {error}"))?)
-}
-
-/// A file's records in order, with the checksums verified.
-struct Records {
-    file: BufReader<File>,
-    mcap: LinearReader,
-}
-
-impl Records {
-    fn open(path: &Path) -> std::io::Result<Self> {
-        let file = File::open(path)?;
-        let options = LinearReaderOptions::default()
-            .with_record_length_limit(file.metadata()?.len() as usize)
-            .with_prevalidate_chunk_crcs(true)
-            .with_validate_data_section_crc(true);
-        Ok(Self { file: BufReader::new(file), mcap: LinearReader::new_with_options(options) })
-    }
-
-    fn next(&mut self) -> Result<Option<Record<'static>>, Cause> {
-        while let Some(event) = self.mcap.next_event() {
-            match event? {
-                LinearReadEvent::ReadRequest(wanted) => {
-                    let read = self.file.read(self.mcap.insert(wanted))?;
-                    self.mcap.notify_read(read);
-                }
-                LinearReadEvent::Record { data, opcode } => {
-                    return Ok(Some(mcap::parse_record(opcode, data)?.into_owned()));
-                }
-            }
-        }
-        Ok(None)
-    }
-
-    /// Ours follows MCAP's own header, so a foreign file is refused without being read through.
-    fn find_header(&mut self) -> Result<Metadata, Cause> {
-        match (self.next()?, self.next()?) {
-            (_, Some(Record::Metadata(metadata))) if metadata.name == messages::HEADER_METADATA => Ok(metadata),
-            _ => Err(format!("it does not start with `{}` metadata", messages::HEADER_METADATA).into()),
-        }
-    }
 }

@@ -74,8 +74,7 @@ impl Take {
 
 fn repaint(frames: &mut [Frame], painter: &Painter) {
     for (camera, view) in frames.iter_mut().flat_map(|frame| frame.observation.views.iter_mut().enumerate()) {
-        view.blobs =
-            painter(camera, &view.joints, &view.forces).map(|blob| [blob.u, blob.v, blob.amplitude, blob.sigma]);
+        *view = messages::View::new(view.time, view.joints, view.forces, painter(camera, &view.joints, &view.forces));
     }
 }
 

@@ -4,4 +4,5 @@ mod episodes;
 mod export;
 mod faults;
 mod fixture;
+mod limits;
 mod takes;
