@@ -22,6 +22,8 @@ pub enum StudyError {
     Value { what: String, found: String, expected: String },
     #[error("line {line} is damaged: {cause}; restore the file from a copy, or remove that line")]
     Damaged { line: usize, cause: String },
+    #[error("the log already has {0} entries, which is the limit")]
+    Full(usize),
     #[error("it has format {0}, expected {expected}; a later format needs a later rgbs", expected = Header::FORMAT)]
     Format(u64),
     #[error("{0} changed since its first trial; put that back, or begin afresh in another folder")]

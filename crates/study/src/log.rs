@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::{Plan, StudyError, Trial, require};
 
 const MAX_REASON_CHARS: usize = 500;
+/// The largest plan's header has 7 MB.
+const MAX_LINE_BYTES: usize = 16 << 20;
+/// Five times what the largest plan needs.
+const MAX_ENTRIES: usize = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,6 +77,7 @@ pub struct Log {
     /// How many trials had been marked when results were first seen, if more were marked afterwards.
     unblinded_after: Option<usize>,
     seen_after: Option<usize>,
+    entries: usize,
 }
 
 impl Header {
@@ -112,7 +117,8 @@ impl Log {
     /// A log with no trials yet, and its first line.
     pub fn begin(header: Header) -> (Self, String) {
         let line = line(&header);
-        (Self { attempts: vec![Vec::new(); header.order.len()], header, unblinded_after: None, seen_after: None }, line)
+        let attempts = vec![Vec::new(); header.order.len()];
+        (Self { header, attempts, unblinded_after: None, seen_after: None, entries: 0 }, line)
     }
 
     /// Also gives how many bytes are whole lines. Any more are what a crash left of a line, which never counted.
@@ -125,6 +131,9 @@ impl Log {
         let mut lines = (1..).zip(bytes[..whole].split(|byte| *byte == b'\n'));
         let damaged =
             |line, cause: &dyn ToString| StudyError::Damaged { line, cause: crate::printable(&cause.to_string()) };
+        if let Some((number, text)) = lines.clone().find(|(_, text)| text.len() > MAX_LINE_BYTES) {
+            return Err(damaged(number, &format!("it has {} bytes, expected at most {MAX_LINE_BYTES}", text.len())));
+        }
         let first = lines.next().map_or(&[][..], |(_, text)| text);
         match serde_json::from_slice(first).map_err(|cause| damaged(1, &cause))? {
             Versioned { format: Header::FORMAT } => {}
@@ -142,6 +151,9 @@ impl Log {
 
     /// Returns the line to append.
     pub fn add(&mut self, entry: &Entry) -> Result<String, StudyError> {
+        if self.entries == MAX_ENTRIES {
+            return Err(StudyError::Full(MAX_ENTRIES));
+        }
         match entry {
             Entry::Began { trial } => _ = self.open_attempt(*trial)?,
             Entry::Marked { trial, success, seconds, note } => {
@@ -151,15 +163,17 @@ impl Log {
                 self.unblinded_after = self.seen_after;
             }
             Entry::Voided { trial, reason } => {
-                let length = reason.trim().chars().count();
+                let reason = reason.trim();
+                let length = reason.chars().count();
                 let expected = format!("1 to {MAX_REASON_CHARS} characters");
                 require((1..=MAX_REASON_CHARS).contains(&length), "the reason's length", length, &expected)?;
                 let latest = self.attempts_of(*trial)?.last_mut().filter(|attempt| attempt.void.is_none());
                 require(latest.is_some(), "the trial", trial, "one that has been run and is not void already")?;
-                latest.into_iter().for_each(|attempt| attempt.void = Some(reason.clone()));
+                latest.into_iter().for_each(|attempt| attempt.void = Some(reason.into()));
             }
-            Entry::Unblinded => self.seen_after = self.seen_after.or(Some(self.done())),
+            Entry::Unblinded => self.seen_after = self.seen_after.or_else(|| Some(self.done())),
         }
+        self.entries += 1;
         Ok(line(entry))
     }
 

@@ -84,12 +84,16 @@ impl Report {
             marks.get(&Trial { start, policy, condition }).map(|verdict| *verdict == Verdict::Success)
         };
         let voided: Vec<Row> = rows.iter().filter(|row| row.void_reason.is_some()).cloned().collect();
+        let mut voids: HashMap<Key, usize> = HashMap::new();
+        for (_, Trial { policy, condition, .. }, attempts) in log.trials() {
+            *voids.entry((policy, condition)).or_default() +=
+                attempts.iter().filter(|made| made.void.is_some()).count();
+        }
 
         let cell = |key @ (policy, condition): Key| {
             let results: Vec<bool> = (0..plan.starts).filter_map(|start| won(key, start)).collect();
             let (successes, trials, policy) = (results.iter().filter(|won| **won).count(), results.len(), name(policy));
-            let voided = voided.iter().filter(|row| row.policy == policy && row.condition == condition).count();
-            let [low, high] = wilson(successes, trials);
+            let ([low, high], voided) = (wilson(successes, trials), voids[&key]);
             Cell { policy, condition, successes, trials, voided, rate: share(successes as f64, trials), low, high }
         };
         let pair = |(first, other): (Key, Key)| {

@@ -137,6 +137,22 @@ fn a_damaged_or_later_log_is_refused() {
 }
 
 #[test]
+fn a_log_past_a_limit_is_refused() {
+    let (mut log, first) = Log::begin(header(plan(&["a", "b"], 25_000)));
+    let refusal = |rest: String| Log::read((first.clone() + &rest).as_bytes()).err().unwrap().to_string();
+    assert!(refusal(" ".repeat((16 << 20) + 1) + "\n").contains("line 2 is damaged: it has 16777217 bytes"));
+    let seen = log.add(&Entry::Unblinded).unwrap();
+    assert!(refusal(seen.repeat(1_000_001)).contains("line 1000002 is damaged: the log already has 1000000"));
+}
+
+#[test]
+fn spaces_around_a_reason_do_not_widen_the_report() {
+    let (mut log, _) = run(plan(&["a"], 1), |_| true);
+    log.add(&void(1, &format!("{}slipped", " ".repeat(70_000)))).unwrap();
+    assert!(Report::new(&log).text().lines().all(|line| line.len() < 200));
+}
+
+#[test]
 fn any_change_to_the_plan_is_named() {
     let then = header(plan(&["a", "b"], 2));
     then.check_same(&Header { order: then.plan.shuffled(1), ..then.clone() }).unwrap();
