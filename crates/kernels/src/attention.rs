@@ -2,7 +2,8 @@
 
 use candle_core::{Result, Tensor, bail};
 
-use crate::finish::{combine, exp};
+use crate::activation::exp;
+use crate::finish::combine;
 use crate::operation::{Maps, apply, with_values};
 use crate::packed::{STREAMS, Weights};
 use crate::pool::Parts;

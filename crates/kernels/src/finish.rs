@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::Engine;
 use crate::pool::Parts;
+use crate::{Activation, Engine, mish};
 
 /// PyTorch's default for every norm.
 pub const NORM_EPSILON: f64 = 1e-5;
@@ -33,47 +33,6 @@ pub enum Norm {
     },
 }
 
-/// Each sits where its networks put it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activation {
-    None,
-    /// Straight after the norm.
-    Mish,
-    /// Last, after the residual.
-    Relu,
-}
-
-impl Activation {
-    pub(crate) fn floor(self) -> f32 {
-        if self == Self::Relu { 0.0 } else { f32::NEG_INFINITY }
-    }
-}
-
-/// Within 2 units in the last place between -60 and 60, and constant outside. Has no branch, so loops vectorise.
-#[inline(always)]
-pub(crate) fn exp(x: f32) -> f32 {
-    // Adding this leaves the nearest integer in the lowest bits.
-    const ROUND: f32 = 12_582_912.0;
-    const LN_2_HIGH: f32 = 355.0 / 512.0;
-    const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
-    let x = x.clamp(-60.0, 60.0);
-    let shifted = x * std::f32::consts::LOG2_E + ROUND;
-    let twos = shifted - ROUND;
-    let r = x - twos * LN_2_HIGH - twos * LN_2_LOW;
-    let tail = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r * (1.0 / 5040.0)));
-    let series = 1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * tail)));
-    series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
-}
-
-/// `x * tanh(ln(1 + exp(x)))`, with one exponential.
-#[inline(always)]
-pub fn mish(x: f32) -> f32 {
-    // Past 20 the ratio is 1 in f32, and further on the square would overflow.
-    let e = exp(if x > 20.0 { 20.0 } else { x });
-    let n = e * (e + 2.0);
-    x * (n / (n + 2.0))
-}
-
 pub struct Finish<'a> {
     pub norm: &'a Norm,
     pub activation: Activation,
@@ -101,13 +60,22 @@ impl Grid {
         Self { pixels, channels, span, down: pixels.div_ceil(TASK_PIXELS), across: channels.div_ceil(span) }
     }
 
-    /// A task's band of pixels, counted through the batch, then those pixels and its channels.
-    #[inline(always)]
-    fn task(&self, task: usize) -> (usize, Range<usize>, Range<usize>) {
-        let (band, channel) = (task / self.across, task % self.across * self.span);
-        let (image, pixel) = (band / self.down * self.pixels, band % self.down * TASK_PIXELS);
-        let pixels = image + pixel..image + self.pixels.min(pixel + TASK_PIXELS);
-        (band, pixels, channel..self.channels.min(channel + self.span))
+    /// Gives `work` each task's band of pixels, counted through the batch, then those pixels and its channels.
+    /// Mark the closure `#[inline(always)]`, so that it is vectorised.
+    fn run(&self, engine: &Engine, batch: usize, work: impl Fn(usize, Range<usize>, Range<usize>) + Sync) {
+        engine.pool.run(batch * self.down * self.across, &|tasks| {
+            engine.isa.vectorise(
+                #[inline(always)]
+                || {
+                    for task in tasks {
+                        let (band, channel) = (task / self.across, task % self.across * self.span);
+                        let (image, pixel) = (band / self.down * self.pixels, band % self.down * TASK_PIXELS);
+                        let pixels = image + pixel..image + self.pixels.min(pixel + TASK_PIXELS);
+                        work(band, pixels, channel..self.channels.min(channel + self.span));
+                    }
+                },
+            )
+        });
     }
 }
 
@@ -121,46 +89,43 @@ impl Finish<'_> {
             Norm::None | Norm::Batch { .. } => None,
         };
         let (film, values) = (self.film.map(|film| film.split_at(film.len() - channels)), Parts::new(values));
-        engine.pool.run(batch * grid.down * grid.across, &|tasks| {
-            engine.isa.vectorise(
-                #[inline(always)]
-                || {
-                    for task in tasks {
-                        let (band, pixels, span) = grid.task(task);
-                        let (first, in_batch) = (span.start, band / grid.down * channels + span.start);
-                        for pixel in pixels {
-                            let at = pixel * channels + first;
-                            // SAFETY: one task has these channels of this pixel.
-                            #[allow(unsafe_code)]
-                            let pixel = unsafe { values.take(at..at + span.len()) };
-                            if let Some(([means, gains], shifts)) = &affine {
-                                let terms = means[in_batch..].iter().zip(&gains[in_batch..]).zip(&shifts[first..]);
-                                for (value, ((mean, gain), shift)) in pixel.iter_mut().zip(terms) {
-                                    *value = (*value - mean) * gain + shift;
-                                }
-                            }
-                            if self.activation == Activation::Mish {
-                                for value in pixel.iter_mut() {
-                                    *value = mish(*value);
-                                }
-                            }
-                            if let Some((scale, shift)) = film {
-                                combine(pixel, scale.get(first..).unwrap_or_default(), |value, scale| value * scale);
-                                combine(pixel, &shift[first..], |value, shift| value + shift);
-                            }
-                            if let Some(residual) = self.residual {
-                                combine(pixel, &residual[at..], |value, residual| value + residual);
-                            }
-                            if self.activation == Activation::Relu {
-                                for value in pixel.iter_mut() {
-                                    *value = if *value < 0.0 { 0.0 } else { *value };
-                                }
-                            }
+        grid.run(
+            engine,
+            batch,
+            #[inline(always)]
+            |band, pixels, span| {
+                let (first, in_batch) = (span.start, band / grid.down * channels + span.start);
+                for pixel in pixels {
+                    let at = pixel * channels + first;
+                    // SAFETY: one task has these channels of this pixel.
+                    #[allow(unsafe_code)]
+                    let pixel = unsafe { values.take(at..at + span.len()) };
+                    if let Some(([means, gains], shifts)) = &affine {
+                        let terms = means[in_batch..].iter().zip(&gains[in_batch..]).zip(&shifts[first..]);
+                        for (value, ((mean, gain), shift)) in pixel.iter_mut().zip(terms) {
+                            *value = (*value - mean) * gain + shift;
                         }
                     }
-                },
-            )
-        });
+                    if self.activation == Activation::Mish {
+                        for value in pixel.iter_mut() {
+                            *value = mish(*value);
+                        }
+                    }
+                    if let Some((scale, shift)) = film {
+                        combine(pixel, scale.get(first..).unwrap_or_default(), |value, scale| value * scale);
+                        combine(pixel, &shift[first..], |value, shift| value + shift);
+                    }
+                    if let Some(residual) = self.residual {
+                        combine(pixel, &residual[at..], |value, residual| value + residual);
+                    }
+                    if self.activation == Activation::Relu {
+                        for value in pixel.iter_mut() {
+                            *value = if *value < 0.0 { 0.0 } else { *value };
+                        }
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -177,24 +142,21 @@ fn group_affine(engine: &Engine, values: &[f32], grid: &Grid, group: usize, scal
     let batch = values.len() / (grid.pixels * channels);
     let mut moments = vec![[0.0; 2]; batch * grid.down * groups];
     let parts = Parts::new(&mut moments);
-    engine.pool.run(batch * grid.down * grid.across, &|tasks| {
-        engine.isa.vectorise(
-            #[inline(always)]
-            || {
-                for task in tasks {
-                    let (band, pixels, span) = grid.task(task);
-                    let pixels = &values[pixels.start * channels..pixels.end * channels];
-                    for first in span.step_by(group) {
-                        let at = band * groups + first / group;
-                        // SAFETY: one task has this group of this band.
-                        #[allow(unsafe_code)]
-                        let part = unsafe { parts.take(at..at + 1) };
-                        part[0] = sum_and_squares(pixels, channels, first..first + group);
-                    }
-                }
-            },
-        )
-    });
+    grid.run(
+        engine,
+        batch,
+        #[inline(always)]
+        |band, pixels, span| {
+            let pixels = &values[pixels.start * channels..pixels.end * channels];
+            for first in span.step_by(group) {
+                let at = band * groups + first / group;
+                // SAFETY: one task has this group of this band.
+                #[allow(unsafe_code)]
+                let part = unsafe { parts.take(at..at + 1) };
+                part[0] = sum_and_squares(pixels, channels, first..first + group);
+            }
+        },
+    );
     let count = (grid.pixels * group) as f64;
     let (mut means, mut gains) = (vec![0.0; batch * channels], scale.repeat(batch));
     for (index, (means, gains)) in means.chunks_mut(group).zip(gains.chunks_mut(group)).enumerate() {
@@ -222,26 +184,4 @@ pub(crate) fn sum_and_squares(pixels: &[f32], channels: usize, group: Range<usiz
         }
     }
     [odd[0] + sums.iter().sum::<f64>(), odd[1] + squares.iter().sum::<f64>()]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn exp_and_mish_match_double_precision() {
-        for x in (-60_000..=60_000).map(|i| i as f32 / 1000.0) {
-            let wide = f64::from(x);
-            assert!((f64::from(exp(x)) / wide.exp() - 1.0).abs() < 2.0 * f64::from(f32::EPSILON), "exp({x})");
-            let expected = wide * wide.exp().ln_1p().tanh();
-            assert!((f64::from(mish(x)) - expected).abs() <= 5e-7 * expected.abs(), "mish({x})");
-        }
-    }
-
-    #[test]
-    fn mish_survives_extremes_and_keeps_nan() {
-        assert_eq!(mish(1e30), 1e30);
-        assert!(mish(-1e9).abs() < 1e-15);
-        assert!(mish(f32::NAN).is_nan());
-    }
 }

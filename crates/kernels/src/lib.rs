@@ -3,6 +3,7 @@
 //! Activations are contiguous f32 tensors laid out `[batch, height, width, channels]`; a sequence has height 1.
 //! The packed layers sum every output in one fixed order, so results do not depend on the thread count or on the batch.
 
+mod activation;
 mod arena;
 mod attention;
 mod bandwidth;
@@ -29,11 +30,12 @@ mod winograd;
 
 use std::sync::Arc;
 
+pub use activation::{Activation, mish};
 pub use bandwidth::read_bandwidth;
 use candle_core::{Device, Result, bail};
 pub use choice::{Backend, Precision};
 pub use conv::{Conv, ConvSpec, Extras, Filters};
-pub use finish::{Activation, Norm, mish};
+pub use finish::Norm;
 pub use simd::Isa;
 pub use window::Window;
 

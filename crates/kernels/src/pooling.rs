@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use candle_core::{Result, Tensor, bail};
 
-use crate::finish::{combine, exp};
+use crate::activation::exp;
+use crate::finish::combine;
 use crate::operation::{Maps, apply};
 use crate::simd::{Kernel, Vector, larger};
 use crate::{Backend, Engine, Window, plain};
