@@ -7,11 +7,10 @@ already built. Options that this script does not know go to `lerobot-train`, aft
 
 import argparse
 import json
-import subprocess
 import sys
 from pathlib import Path
 
-from training import COMMON, ROOT, demonstrations, recipe, train
+from training import COMMON, ROOT, demonstrations, recipe, run_script, train
 
 # The policy is committed, and built into the binary.
 MAX_POLICY_BYTES = 10_000_000
@@ -38,7 +37,7 @@ def main() -> None:
     parser.add_argument(
         "--out", type=Path, default=ROOT / "crates/rgbs/demo-policy", help="policy folder (crates/rgbs/demo-policy)"
     )
-    parser.add_argument("--episodes", type=int, default=400, help="episodes to record, if none are yet (400)")
+    parser.add_argument("--episodes", type=int, default=200, help="episodes to record, if none are yet (200)")
     parser.add_argument("--steps", type=int, help=f"training steps ({COMMON['steps']}, or the resumed run's)")
     parser.add_argument("--save-every", type=int, help=f"steps between checkpoints ({COMMON['save_freq']})")
     args, options = parser.parse_known_args()
@@ -50,9 +49,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (subprocess.CalledProcessError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit("Stopped. Run the same command to resume.")
+    run_script(main)

@@ -1,6 +1,6 @@
 """Resumable steps from a simulated task to a small policy, for any head and fusion.
 
-    dataset = demonstrations(work / "cube-push", "cube-push", episodes=400)
+    dataset = demonstrations(work / "cube-push", "cube-push", episodes=200)
     checkpoint = train(dataset, work / "cube-push/act-film", recipe("act", "film"))
 
 Each step keeps what it has finished, so calling it again costs little. RGBS_BIN names an `rgbs` that is already built.
@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 type Settings = dict[str, str | int | float]
@@ -24,14 +24,15 @@ FIRST_SEED = 1_000_000
 
 # docs/training.md gives the reason for each. All heads get the same samples, backbone and optimiser.
 COMMON: Settings = {
-    "steps": 15_000,
-    "save_freq": 1000,
+    "steps": 2400,
+    "save_freq": 800,
     "log_freq": 100,
     "batch_size": 16,
     "num_workers": 0,
     "trackio.enable": "false",
     "policy.n_obs_steps": 1,
     "policy.backbone_stages": 1,
+    "policy.relative_joints": 6,
     "policy.arm_loss_weight": 3,
     "policy.optimizer_name": "muon",
     "policy.optimizer_lr": 2e-3,
@@ -49,9 +50,11 @@ HEADS: dict[str, Settings] = {
         "kernel_size": 3,
         "diffusion_step_embed_dim": 32,
         "prediction_type": "sample",
+        "clip_sample_range": 2,
         "noise_scheduler_type": "DDIM",
         "num_inference_steps": 10,
         "noise_draws": 2,
+        "keypoint_noise": 0.15,
         "huber_delta": 0.02,
         "backbone_lr_scale": 5,
     },
@@ -70,7 +73,13 @@ HEADS: dict[str, Settings] = {
         "freeze_batch_norm": "false",
         "optimizer_lr_backbone": 1e-2,
     },
-    "mlp": {"chunk_size": 16, "hidden_dims": "[256,256,256]", "huber_delta": 0.02, "backbone_lr_scale": 5},
+    "mlp": {
+        "chunk_size": 16,
+        "hidden_dims": "[256,256,256]",
+        "keypoint_noise": 0.15,
+        "huber_delta": 0.02,
+        "backbone_lr_scale": 5,
+    },
 }
 ENVIRONMENT = {
     # Threads that spin while they wait starve each other on a busy machine.
@@ -85,6 +94,21 @@ def recipe(head: str = "diffusion", fusion: str = "rgbs") -> Settings:
     """`lerobot-train`'s options for a policy that one core can train, on images of 64 by 64."""
     policy: Settings = {"type": f"rgbs_{head}", "fusion": fusion, **HEADS[head]}
     return COMMON | {f"policy.{key}": value for key, value in policy.items()}
+
+
+def paper_recipe(head: str, fusion: str) -> Settings:
+    """The plugin's defaults are the paper's. It needs a GPU, and images of 224 by 224."""
+    budget: Settings = {"steps": 120_000, "batch_size": 64, "save_freq": 10_000, "trackio.enable": "false"}
+    return budget | {"policy.type": f"rgbs_{head}", "policy.fusion": fusion}
+
+
+def run_script(main: Callable[[], None]) -> None:
+    try:
+        main()
+    except (subprocess.CalledProcessError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Stopped. Run the same command to resume.")
 
 
 def run(*command: str | Path | int) -> None:
@@ -115,12 +139,12 @@ def produce(folder: Path, *arguments: str | int | Path) -> None:
         partial.rename(folder)
 
 
-def demonstrations(work: Path, task: str, episodes: int) -> Path:
+def demonstrations(work: Path, task: str, episodes: int, image_size: int = 64) -> Path:
     """Records scripted episodes in `work` and exports them, unless that is done. Returns the dataset."""
     work.mkdir(parents=True, exist_ok=True)
     recording, dataset = work / "recording", work / "dataset"
     if not dataset.exists():
-        demo = ("demo", "--task", task, "--fast", "--expert")
+        demo = ("demo", "--task", task, "--fast", "--expert", "--image-size", image_size)
         produce(recording, *demo, "--episodes", episodes, "--seed", FIRST_SEED, "--record")
         produce(dataset, "export", recording, "--out")
     return dataset

@@ -77,6 +77,7 @@ class Fusion(nn.Module):
     def __init__(self, config: RgbsSettings, backbone: Backbone, width: int, statistics: Statistics | None) -> None:
         super().__init__()
         self.kind, self.contrastive_weight = config.fusion, config.contrastive_weight
+        self.keypoint_noise = config.keypoint_noise
         nodes, dim = config.length(TOUCH), config.touch_dim
         if self.kind in RAW_TOUCH:
             # A checkpoint brings its own.

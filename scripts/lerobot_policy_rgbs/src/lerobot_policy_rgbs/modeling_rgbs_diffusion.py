@@ -34,7 +34,9 @@ class RgbsDiffusionModel(DiffusionModel):
         return encode(self.encoders, self.fusion, batch)[0]
 
     def generate_actions(self, batch: Batch, noise: Tensor | None = None) -> Tensor:
-        return from_offsets(super().generate_actions(batch, noise), batch[OBS_STATE][:, -1], self.config.relative_joints)
+        return from_offsets(
+            super().generate_actions(batch, noise), batch[OBS_STATE][:, -1], self.config.relative_joints
+        )
 
 
 class RgbsDiffusionPolicy(RgbsPolicy, DiffusionPolicy):

@@ -39,6 +39,7 @@ class RgbsSettings(PreTrainedConfig):  # type: ignore[no-untyped-call]
     # Only training reads these.
     backbone_weights_repo: str | None = "timm/resnet18.a1_in1k"
     contrastive_weight: float = 0.01
+    keypoint_noise: float = 0.0
     arm_loss_weight: float = 1.0
     optimizer_name: str = "adam"
 
@@ -50,6 +51,7 @@ class RgbsSettings(PreTrainedConfig):  # type: ignore[no-untyped-call]
         self.require("touch_dim", whole_heads, f"a positive multiple of {ATTENTION_HEADS}")
         self.require("contact_threshold", 0 < self.contact_threshold < 1, "a number between 0 and 1")
         self.require("contrastive_weight", self.contrastive_weight >= 0, "zero or more")
+        self.require("keypoint_noise", self.keypoint_noise >= 0, "zero or more")
         self.require("arm_loss_weight", self.arm_loss_weight > 0, "a positive number")
         self.require("optimizer_name", self.optimizer_name in ("adam", "muon"), "adam or muon")
         self.require(
