@@ -80,7 +80,7 @@ impl Drivers {
             rgbs_leap::spawn(self.hand, clock.clone(), raise_priority),
         ];
         threads.extend(self.boards.into_iter().map(|board| rgbs_tactile::spawn(board, clock.clone(), raise_priority)));
-        let camera_names = rig.cameras.iter().map(|camera| camera.calibration.name.clone()).collect();
+        let camera_names = rig.camera_names();
         Ok(Connected {
             senses: Senses {
                 monitors,

@@ -1,13 +1,12 @@
 //! A task file's `[masks]`: where its trials black the images out.
 
 use miette::{Result, miette};
-use rgbs_core::Manifest;
-use rgbs_pipeline::{Occluder, Occlusion};
+use rgbs_pipeline::Occlusion;
 use rgbs_safety::Workspace;
 use rgbs_study::{Condition, mask_route, offset_vector};
 use serde::Deserialize;
 
-use super::{Rig, Task};
+use super::Task;
 
 /// The arm and hand together reach about a metre, so a larger figure is in another unit.
 const MAX_M: f64 = 5.0;
@@ -76,14 +75,5 @@ impl Task {
             Condition::Offset(pixels) => vec![offset(pixels)],
             Condition::MaskedOffset(pixels) => vec![fixed()?, offset(pixels)],
         })
-    }
-}
-
-impl Rig {
-    /// For the views that `manifest` asks for.
-    pub fn occluder(&self, occlusions: Vec<Occlusion>, manifest: &Manifest) -> Result<Occluder> {
-        let camera = |name: &String| Ok(self.cameras[self.camera_index(name)?].calibration.clone());
-        let cameras = manifest.cameras.iter().map(camera).collect::<Result<Vec<_>>>()?;
-        Ok(Occluder::new(occlusions, &self.model, &cameras, &manifest.image))
     }
 }

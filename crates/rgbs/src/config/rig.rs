@@ -3,42 +3,40 @@
 use std::path::{Path, PathBuf};
 
 use miette::{Result, bail, miette};
-use rgbs_core::{ImageSettings, JOINT_NAMES, JOINTS, Manifest, SaliencySettings};
-use rgbs_kinematics::{Model, NodeEntry, Nodes, Pose, pose_from};
-use rgbs_pipeline::{Delays, Mind, Planner, Projector, Robot, Views};
-use rgbs_safety::{Limits, Workspace};
+use rgbs_core::{JOINT_NAMES, JOINTS};
+use rgbs_kinematics::{Model, NodeEntry, Nodes};
+use rgbs_pipeline::{Delays, Robot};
+use rgbs_safety::Limits;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::cameras::{self, Camera, CameraEntry};
 use super::delays::DelaysEntry;
 use super::file::{File, Read};
+use super::mount::{MountEntry, mount_pose, raise_floor};
+use super::wiring::{self, Wiring};
 
-/// Anything larger is in another unit.
-const MAX_MOUNT_M: f64 = 0.5;
-const MAX_MOUNT_RAD: f64 = 6.3;
-const MAX_MOUNT_ERROR_M: f64 = 0.1;
 /// About fifteen faults at the paper's image size.
 const FAULT_QUOTA_MB: u64 = 2000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct RigFile {
+pub(super) struct RigFile {
     #[serde(rename = "format")]
     _format: i64,
     #[serde(default)]
-    emulated: bool,
+    pub emulated: bool,
     #[serde(default)]
     rehearsal: bool,
     task: Option<String>,
     fault_quota_mb: Option<u64>,
     calibration: CalibrationPaths,
     mount: Option<Spanned<MountEntry>>,
-    limits: Spanned<rgbs_safety::Settings>,
-    arm: Option<Spanned<rgbs_xarm::Config>>,
-    hand: Option<Spanned<rgbs_leap::Config>>,
+    pub limits: Spanned<rgbs_safety::Settings>,
+    pub arm: Option<Spanned<rgbs_xarm::Config>>,
+    pub hand: Option<Spanned<rgbs_leap::Config>>,
     #[serde(default)]
-    board: Vec<Spanned<rgbs_tactile::Config>>,
+    pub board: Vec<Spanned<rgbs_tactile::Config>>,
     camera: Vec<Spanned<CameraEntry>>,
     delays: Option<DelaysEntry>,
     #[serde(default)]
@@ -58,31 +56,12 @@ struct CalibrationPaths {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct MountEntry {
-    #[serde(default)]
-    example: bool,
-    xyz: [f64; 3],
-    rpy: [f64; 3],
-    #[serde(default)]
-    error: f64,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct NodesFile {
     #[serde(rename = "format")]
     _format: i64,
     #[serde(default)]
     example: bool,
     nodes: Vec<NodeEntry>,
-}
-
-/// How to reach the devices, with paths resolved.
-#[derive(Clone)]
-pub struct Wiring {
-    pub arm: rgbs_xarm::Config,
-    pub hand: rgbs_leap::Config,
-    pub boards: Vec<rgbs_tactile::Config>,
 }
 
 #[derive(Clone)]
@@ -153,7 +132,7 @@ impl Rig {
             cameras,
             delays: rig.delays.as_ref().map(|delays| delays.resolve(&ports, &names, &file)).transpose()?,
             ports,
-            wiring: wiring(&rig, &file)?,
+            wiring: wiring::load(&rig, &file)?,
             nodes_are_examples: example,
             mount_is_measured: rig.mount.is_some_and(|mount| !mount.get_ref().example),
             mount_error_m,
@@ -218,91 +197,4 @@ impl Rig {
             slack,
         }
     }
-
-    pub fn camera_index(&self, name: &str) -> Result<usize> {
-        let names: Vec<_> = self.cameras.iter().map(|camera| &camera.calibration.name).collect();
-        names
-            .iter()
-            .position(|other| *other == name)
-            .ok_or_else(|| miette!("the rig has no camera named `{name}`; it has {names:?}"))
-    }
-
-    pub fn projector(&self, camera: usize, image: &ImageSettings, saliency: SaliencySettings) -> Projector {
-        Projector::new(&self.model, &self.nodes, &self.cameras[camera].calibration, image, saliency)
-    }
-
-    /// This rig's cameras as `manifest` asks for them.
-    pub fn views(&self, manifest: &Manifest) -> Result<Views> {
-        let view = |name: &String| {
-            self.camera_index(name).map(|at| (at, self.projector(at, &manifest.image, manifest.saliency)))
-        };
-        manifest.cameras.iter().map(view).collect()
-    }
-
-    /// What a policy that is yet to be trained will see of this rig.
-    pub fn manifest(&self, rate_hz: u32, image: ImageSettings, saliency: SaliencySettings) -> Manifest {
-        Manifest {
-            format: Manifest::FORMAT,
-            rate_hz,
-            joints: JOINT_NAMES.map(String::from).into(),
-            units: "rad".into(),
-            cameras: self.cameras.iter().map(|camera| camera.calibration.name.clone()).collect(),
-            image,
-            saliency,
-            limits: None,
-        }
-    }
-
-    pub fn mind(&self, manifest: &Manifest, planner: Box<dyn Planner>) -> Result<Mind> {
-        Ok(Mind { planner: Some(planner), period: manifest.period(), views: self.views(manifest)? })
-    }
-}
-
-/// The guard is as wrong about the hand's height as the mount is, which can be more than its own margin.
-pub(super) fn raise_floor(workspace: &mut Workspace, mount_error_m: f64) {
-    workspace.min[2] += mount_error_m;
-}
-
-fn mount_pose(mount: &Spanned<MountEntry>, file: &File) -> Result<Pose> {
-    let MountEntry { xyz, rpy, error, .. } = *mount.get_ref();
-    if !xyz.iter().all(|length| length.abs() <= MAX_MOUNT_M) {
-        return Err(file.error(mount.span(), format!("`mount.xyz` is {xyz:?}, expected metres, {MAX_MOUNT_M} at most")));
-    }
-    if !rpy.iter().all(|angle| angle.abs() <= MAX_MOUNT_RAD) {
-        return Err(file.error(mount.span(), format!("`mount.rpy` is {rpy:?}, expected radians, a full turn at most")));
-    }
-    if !(0.0..=MAX_MOUNT_ERROR_M).contains(&error) {
-        let problem = format!("`mount.error` is {error}, expected 0 to {MAX_MOUNT_ERROR_M} metres");
-        return Err(file.error(mount.span(), problem));
-    }
-    Ok(pose_from(xyz, rpy))
-}
-
-fn wiring(rig: &RigFile, file: &File) -> Result<Option<Wiring>> {
-    let (Some(arm), Some(hand), [first_board, ..]) = (&rig.arm, &rig.hand, &rig.board[..]) else { return Ok(None) };
-    arm.get_ref().check().map_err(|error| file.error(arm.span(), error))?;
-    hand.get_ref().check().map_err(|error| file.error(hand.span(), error))?;
-    for board in &rig.board {
-        board.get_ref().check().map_err(|error| file.error(board.span(), error))?;
-    }
-    // An emulated rig is let off checks that protect real hardware.
-    if rig.emulated && !arm.get_ref().host.is_loopback() {
-        return Err(
-            file.error(arm.span(), "an emulated rig's arm must be on loopback; remove `emulated` for a real one")
-        );
-    }
-    let (tool_speed, cap) = (rig.limits.get_ref().tool_speed, arm.get_ref().tool_speed);
-    if tool_speed > cap {
-        let problem =
-            format!("the arm's own `tool_speed` is {cap}, expected at least `limits.tool_speed`, {tool_speed}");
-        return Err(file.error(arm.span(), problem));
-    }
-    let board = |board: &Spanned<rgbs_tactile::Config>| rgbs_tactile::Config {
-        port: file.beside(&board.get_ref().port),
-        ..board.get_ref().clone()
-    };
-    let boards: Vec<_> = rig.board.iter().map(board).collect();
-    rgbs_tactile::check_coverage(&boards).map_err(|error| file.error(first_board.span(), error))?;
-    let hand = rgbs_leap::Config { port: file.beside(&hand.get_ref().port), ..hand.get_ref().clone() };
-    Ok(Some(Wiring { arm: *arm.get_ref(), hand, boards }))
 }

@@ -15,6 +15,7 @@ use toml::Spanned;
 
 use super::file::{File, Read};
 use super::masks::Masks;
+use super::mount::raise_floor;
 use super::observation::ObservationEntry;
 use super::{Computing, Rig};
 
@@ -61,7 +62,7 @@ impl Task {
         let task: TaskFile = file.parse()?;
         let tighten = |tighter: Spanned<Tighter>| {
             let mut wanted = *tighter.get_ref();
-            wanted.workspace.iter_mut().for_each(|workspace| super::rig::raise_floor(workspace, rig.mount_error_m));
+            wanted.workspace.iter_mut().for_each(|workspace| raise_floor(workspace, rig.mount_error_m));
             rig.limits.tightened(&wanted).map_err(|error| file.error(tighter.span(), error))
         };
         let limits = task.limits.map_or(Ok(rig.limits), tighten)?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
 use rgbs_core::{Blob, Joints, Manifest, NODES, Observation, Time};
-use rgbs_pipeline::{Occluder, Occlusion, Planner, PlannerError};
+use rgbs_pipeline::{Occlusion, Planner, PlannerError};
 use rgbs_policy::{Checkpoint, Options};
 use rgbs_record::{Episode, Header, RecordedChunk};
 use serde::Serialize;
@@ -224,9 +224,7 @@ fn adapt(episode: &mut Episode, wanted: &Manifest, rig: &Rig) -> Result<Option<S
 
 fn alter(observations: &mut [Observation], changes: &Changes, policy: &RigPolicy, rig: &Rig) -> Result<Option<String>> {
     if let Some(pixels @ [right, down]) = changes.shift {
-        let calibration = |name: &String| Ok(rig.cameras[rig.camera_index(name)?].calibration.clone());
-        let cameras = policy.manifest.cameras.iter().map(calibration).collect::<Result<Vec<_>>>()?;
-        let mut occluder = Occluder::new(vec![Occlusion::Offset(pixels)], &rig.model, &cameras, &policy.manifest.image);
+        let mut occluder = rig.occluder(vec![Occlusion::Offset(pixels)], &policy.manifest)?;
         observations.iter_mut().for_each(|observation| occluder.apply(observation));
         return Ok(Some(format!("the saliency map was moved by {right},{down} pixels")));
     }

@@ -107,7 +107,7 @@ impl Simulator {
             arm_port: wiring.arm.port,
             hand_port: wiring.hand.port.clone(),
             board_ports: wiring.boards.iter().map(|board| board.port.clone()).collect(),
-            cameras: self.rig.cameras.iter().map(|camera| camera.calibration.name.clone()).collect(),
+            cameras: self.rig.camera_names(),
         })
     }
 }

@@ -221,8 +221,7 @@ fn conclude(rig: &Rig, measured: &Measured, json: bool) -> Result<()> {
         };
         names.into_iter().zip(found).map(accepted).collect()
     };
-    let names = rig.cameras.iter().map(|camera| camera.calibration.name.clone()).collect();
-    let cameras = each("camera", names, &measured.cameras, "it must see the robot move, in steady light");
+    let cameras = each("camera", rig.camera_names(), &measured.cameras, "it must see the robot move, in steady light");
     let boards = each("board", rig.ports.clone(), &measured.boards, "it must feel the sponge, on a finger");
     let lag_limit =
         measured.following.map(|lag| (((LAG_FACTOR * lag.max(0.0) + LAG_MARGIN_S) * 1e3).ceil() / 1e3).min(MOST_LAG_S));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use miette::{IntoDiagnostic, Result, bail, miette};
+use miette::{Result, bail, miette};
 use rgbs::config::Rig;
 use rgbs::daemon::calibration::protocol::{Heard, Touch, Wanted};
 use rgbs::simulator::Act;
@@ -78,8 +78,7 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
     let rig = session::connect()?;
     let (operator, asked) = (Operator::new(&args.operator, &rig)?, chosen(&args.only, &rig)?);
     files::require_writable(&[&rig.file.path, &rig.nodes_file().path])?;
-    let taps: Vec<_> =
-        rig.wiring()?.boards.iter().map(|board| board.taps().into_diagnostic()).collect::<Result<_>>()?;
+    let taps = rig.wiring()?.taps()?;
     let mut channels = Channels { heard: vec![None; taps.len()], taps, counts: [0.0; NODES] };
 
     let session = Session::open(Wanted { touch: true, ..Wanted::default() })?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use miette::{IntoDiagnostic, Result, bail, miette};
+use miette::{Result, bail, miette};
 use rgbs_calibrate::Fingertips;
 use rgbs_calibrate::delay::thumbnail;
 use rgbs_core::{Forces, Image, Joints, Stamped};
@@ -44,7 +44,7 @@ pub(super) struct Session {
 
 impl Session {
     pub fn new(rig: Rig, wanted: Wanted, sensed: Receiver<Sensed>, stops: u64, process: i32) -> Result<Self> {
-        let taps = rig.wiring()?.boards.iter().map(|board| board.taps().into_diagnostic()).collect::<Result<_>>()?;
+        let taps = rig.wiring()?.taps()?;
         let (polled, newest, looks) = (Instant::now(), vec![None; rig.cameras.len()], Vec::new());
         let life = Life::of(process)?;
         Ok(Self {
