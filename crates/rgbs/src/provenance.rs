@@ -16,6 +16,11 @@ pub static BUILD: LazyLock<String> = LazyLock::new(|| {
     format!("{} ({digest:.12})", env!("CARGO_PKG_VERSION"))
 });
 
+/// For when the user gives none. It has 53 bits, so that any reader of JSON gets it back exactly.
+pub fn fresh_seed() -> u64 {
+    getrandom::u64().expect("Linux always has random bytes") >> 11
+}
+
 /// As `sha256sum` prints it.
 pub fn sha256(bytes: &[u8]) -> String {
     sha256_of(bytes).expect("memory can be read")

@@ -126,10 +126,7 @@ fn headline(report: &StatusReport) -> String {
 }
 
 fn problems(report: &StatusReport) -> String {
-    let faults = report
-        .devices
-        .iter()
-        .filter_map(|device| Some(format!("{}: {}\n", device.name, device.report.fault.as_ref()?)));
+    let faults = report.device_faults().map(|fault| fault + "\n");
     faults.chain(report.warnings.iter().map(|warning| format!("warning: {warning}\n"))).collect()
 }
 

@@ -87,12 +87,8 @@ impl Said {
             let _ = notify(&[NotifyState::Status(&format!("{state}, task {}", task.escape_debug()))]);
             if state == State::Faulted { error!(%state, task, "{cause}") } else { info!(%state, task, "now {state}") }
         }
-        let faults = report
-            .devices
-            .iter()
-            .filter_map(|device| Some(format!("{}: {}", device.name, device.report.fault.as_ref()?)));
         let mut problems = HashSet::new();
-        for problem in faults.chain(report.warnings.iter().cloned()) {
+        for problem in report.device_faults().chain(report.warnings.iter().cloned()) {
             // A figure that changes, such as a temperature, does not make it news.
             let kind = problem
                 .split_once(": ")

@@ -4,6 +4,8 @@ pub mod calibration;
 mod chronicle;
 mod life;
 mod memory;
+mod motion;
+mod orders;
 pub mod protocol;
 pub mod recorder;
 mod report;

@@ -106,6 +106,13 @@ pub struct StatusReport {
     pub stages: Vec<Summary>,
 }
 
+impl StatusReport {
+    /// What is wrong with each device, after its name.
+    pub fn device_faults(&self) -> impl Iterator<Item = String> {
+        self.devices.iter().filter_map(|device| Some(format!("{}: {}", device.name, device.report.fault.as_ref()?)))
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Cause {
     pub what: String,

@@ -1,12 +1,11 @@
-//! Carries out the control socket's requests.
+//! What the daemon's threads share, and which part of it each request goes to.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
-use std::time::{Duration, Instant, SystemTime};
 
-use miette::{Result, WrapErr, bail, miette};
-use rgbs_core::{ARM, Clock, JOINT_NAMES, Joints};
-use rgbs_pipeline::{Operator, Order, Refusal, Start, State, Status};
+use miette::{Result, bail};
+use rgbs_core::Clock;
+use rgbs_pipeline::{Operator, Order, Start, State, Status};
 use serde_json::json;
 
 use super::calibration::Calibrating;
@@ -17,18 +16,10 @@ use super::protocol::Request;
 use super::recorder::Recorder;
 use super::report::Books;
 use super::teleop::Teleoperation;
-use crate::config::{Rig, Use};
+use crate::config::Rig;
 use crate::devices::Senses;
+use crate::provenance::fresh_seed;
 use crate::socket::{Answer, describe};
-
-const POLL: Duration = Duration::from_millis(2);
-/// Longer than enabling may take.
-const SETTLING_LIMIT: Duration = Duration::from_secs(9);
-const ANSWER_LIMIT: Duration = Duration::from_secs(2);
-/// The period of the slowest board that we know of, with room to spare.
-const TARE_FRAME: Duration = Duration::from_millis(25);
-/// The most that one jog moves a joint of the arm, and of the hand.
-const JOG_RAD: [f64; 2] = [0.1, 0.3];
 
 pub(super) struct Service {
     /// Locking it is what makes a command the only one under way. Stop, release and status never wait for it.
@@ -37,10 +28,10 @@ pub(super) struct Service {
     pub started: OnceLock<()>,
     /// Who holds that lock, and who started the run.
     holder: Mutex<i32>,
-    starter: Mutex<i32>,
+    pub starter: Mutex<i32>,
     /// How many times the robot has been told to stop, so that a command that was overtaken by one gives up.
-    stops: AtomicU64,
-    operator: Mutex<Operator>,
+    pub stops: AtomicU64,
+    pub operator: Mutex<Operator>,
     pub clock: Clock,
     pub senses: Senses,
     pub memory: Memory,
@@ -94,14 +85,16 @@ impl Service {
     pub fn handle(&self, request: Request, process: i32) -> Result<Answer> {
         let mut bytes = Vec::new();
         let result = self.carry_out(&request, self.stops(), process, &mut bytes);
-        let is_poll = matches!(
+        let only_reads = matches!(
             request,
             Request::Calibrate(Step::Poll | Step::Setup)
                 | Request::Status
                 | Request::RecordRead
+                | Request::RecordSettings
+                | Request::TaskList
                 | Request::TeleopPoll { .. }
         );
-        if !is_poll && !matches!(request, Request::TaskList | Request::RecordSettings) {
+        if !only_reads {
             self.log.request(format!("{request:?}"), process, result.as_ref().err().map(describe));
         }
         Ok((result?, bytes))
@@ -123,22 +116,10 @@ impl Service {
                 self.exclusively(process).and_then(|_only| self.jog(joint, *by, stops, process))?
             }
             &Request::Start { speed, shadow, seed } => {
-                let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-                let start =
-                    Start { seed: seed.unwrap_or(since_1970.as_nanos() as u64), speed: speed.unwrap_or(1.0), shadow };
-                let mut rig = self.exclusively(process)?;
-                rig.require(Use::Run)?;
-                self.require_policy()?;
-                self.match_devices(&mut rig)?;
-                self.move_by(Order::Start(start), stops, process)?;
+                let start = Start { seed: seed.unwrap_or_else(fresh_seed), speed: speed.unwrap_or(1.0), shadow };
+                self.start(&mut *self.exclusively(process)?, start, stops, process)?;
             }
-            Request::Clear if self.status().state == State::Faulted => {
-                // So that a program that did not look while the fault stood still learns of it.
-                self.stops.fetch_add(1, SeqCst);
-                self.order(Order::Clear)?;
-                self.require_no_fault(&self.wait_until_settled()?)?;
-            }
-            Request::Clear => {}
+            Request::Clear => self.clear()?,
             Request::UnlessStopped { stops, request } => return self.carry_out(request, *stops, process, bytes),
             Request::RecordSettings => return Ok(json!(self.record_settings(process)?)),
             &Request::RecordBegin { source, seed, speed } => {
@@ -174,196 +155,6 @@ impl Service {
         self.calibrating.keep_out(process)?;
         *lock(&self.holder) = process;
         Ok(rig)
-    }
-
-    fn enable(&self, stops: u64) -> Result<()> {
-        self.memory.mark_enabled(&self.senses.baselines).wrap_err("not enabling")?;
-        self.order_unless_stopped(Order::Enable, stops)?;
-        let status = self.wait_until_settled()?;
-        self.require_no_fault(&status)?;
-        if status.state == State::Observing {
-            bail!("enabling was stopped");
-        }
-        Ok(())
-    }
-
-    pub fn home(&self, rig: &Rig, stops: u64, process: i32) -> Result<()> {
-        rig.require(Use::MoveArm)?;
-        self.travel(Order::Home, stops, process)?;
-        let frames = rig.wiring()?.boards.iter().map(|board| board.tare_frames).max().unwrap_or_default();
-        std::thread::sleep(TARE_FRAME * (frames as u32 + 2));
-        self.memory.mark_enabled(&self.senses.baselines)?;
-        // `rgbs home && rgbs start` must not start after somebody has said stop.
-        if self.stops() != stops {
-            bail!("it was stopped before it was done");
-        }
-        Ok(())
-    }
-
-    fn jog(&self, joint: &str, by: f64, stops: u64, process: i32) -> Result<()> {
-        let Some(index) = JOINT_NAMES.iter().position(|name| *name == joint) else {
-            bail!("there is no joint {joint:?}; the arm has joint1 to joint6, and the hand 0 to 15");
-        };
-        let most = JOG_RAD[usize::from(index >= ARM)];
-        if !(-most..=most).contains(&by) {
-            bail!("the step is {by} rad, expected -{most} to {most} for this joint; 5 degrees is 0.087 rad");
-        }
-        let status = self.status();
-        if status.busy || status.state != State::Ready {
-            bail!("{}", self.explain(if status.busy { Refusal::Busy } else { Refusal::State(status.state) }));
-        }
-        let mut goal = status.commanded;
-        goal[index] += by;
-        self.move_to(&goal, stops, process)
-    }
-
-    /// How many times the robot has been told to stop. A command reads it first, and gives up once it has changed.
-    pub fn stops(&self) -> u64 {
-        self.stops.load(SeqCst)
-    }
-
-    /// Goes there slowly along a checked straight line, and returns on arrival.
-    pub fn move_to(&self, goal: &Joints, stops: u64, process: i32) -> Result<()> {
-        self.travel(Order::Move(*goal), stops, process)
-    }
-
-    fn travel(&self, order: Order, stops: u64, process: i32) -> Result<()> {
-        self.move_by(order, stops, process)?;
-        let was_interrupted = || self.stops() != stops;
-        let status = self.wait_for(Duration::MAX, |status| !status.busy || was_interrupted());
-        self.require_completed(&Status { completed: status.completed && !was_interrupted(), ..status })
-    }
-
-    fn require_policy(&self) -> Result<()> {
-        match &*lock(&self.books) {
-            Books { task: Some(task), has_policy: false, .. } => {
-                bail!("task {task:?} names no `policy`; add one to its file, then run `rgbs task switch`")
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub fn interrupt(&self, order: Order) -> Result<Status> {
-        self.stops.fetch_add(1, SeqCst);
-        let ordered = self.order(order);
-        self.calibrating.end();
-        ordered.and_then(|()| self.wait_until_settled())
-    }
-
-    /// Until nothing is under way, or somebody has started a new run.
-    fn wait_until_settled(&self) -> Result<Status> {
-        let is_settled = |status: &Status| !status.busy || status.state == State::Running;
-        Some(self.wait_for(SETTLING_LIMIT, is_settled))
-            .filter(is_settled)
-            .ok_or_else(|| miette!("the robot is still busy after {SETTLING_LIMIT:?}"))
-    }
-
-    pub fn move_by(&self, order: Order, stops: u64, process: i32) -> Result<()> {
-        if matches!(order, Order::Start(Start { speed: ..1.0, .. })) && lock(&self.books).ensembles {
-            bail!(
-                "this policy averages its plans by their times, so older ones would pull the robot ahead of a lower \
-                 speed; lower the task's `limits.arm_speed` and `limits.hand_speed` instead"
-            );
-        }
-        let joins_a_run = matches!(order, Order::Arm) && self.status().state == State::Running;
-        self.order_unless_stopped(order, stops)?;
-        if !joins_a_run {
-            *lock(&self.starter) = process;
-            lock(&self.books).failure = None;
-        }
-        Ok(())
-    }
-
-    /// Whether the latest motion was that process's.
-    pub fn was_started_by(&self, process: i32) -> bool {
-        *lock(&self.starter) == process
-    }
-
-    fn require_no_fault(&self, status: &Status) -> Result<()> {
-        match self.cause(status).filter(|_| status.state == State::Faulted) {
-            Some(cause) => bail!("{}", cause.sentence()),
-            None => Ok(()),
-        }
-    }
-
-    fn require_completed(&self, status: &Status) -> Result<()> {
-        if !status.completed {
-            self.require_no_fault(status)?;
-            bail!("it was stopped before it was done");
-        }
-        lock(&self.books).interrupted.take_if(|_| !status.holding);
-        Ok(())
-    }
-
-    pub fn operator(&self) -> MutexGuard<'_, Operator> {
-        lock(&self.operator)
-    }
-
-    pub fn status(&self) -> Status {
-        self.operator().status()
-    }
-
-    pub fn send(&self, order: Order) {
-        self.operator().order(order);
-    }
-
-    /// Returns once the control stage has obeyed.
-    pub fn order(&self, order: Order) -> Result<()> {
-        let ticket = self.operator().order(order);
-        self.await_answer(ticket)
-    }
-
-    pub fn order_unless_stopped(&self, order: Order, stops: u64) -> Result<()> {
-        let ticket = {
-            let mut operator = self.operator();
-            (self.stops() == stops).then(|| operator.order(order))
-        };
-        self.await_answer(ticket.ok_or_else(|| miette!("a stop came first"))?)
-    }
-
-    fn await_answer(&self, ticket: rgbs_pipeline::Ticket) -> Result<()> {
-        let began = Instant::now();
-        loop {
-            let answer = self.operator().answer(ticket);
-            match answer {
-                Some(Ok(())) => return Ok(()),
-                Some(Err(refusal)) => bail!("{}", self.explain(refusal)),
-                None if began.elapsed() > ANSWER_LIMIT => {
-                    bail!("the control thread does not answer; use the emergency stop")
-                }
-                None => std::thread::sleep(POLL),
-            }
-        }
-    }
-
-    pub fn explain(&self, refusal: Refusal) -> String {
-        match refusal {
-            Refusal::State(State::Running | State::Paused) => {
-                format!("{refusal} (process {} started it)", lock(&self.starter))
-            }
-            Refusal::State(State::Offline) => {
-                let report = self.report();
-                let silent = report
-                    .devices
-                    .iter()
-                    .filter_map(|device| Some(format!("\n{}: {}", device.name, device.report.fault.as_ref()?)));
-                refusal.to_string() + &silent.collect::<String>()
-            }
-            _ => refusal.to_string(),
-        }
-    }
-
-    /// The first status for which `done` holds, or the one at the time limit.
-    pub fn wait_for(&self, limit: Duration, done: impl Fn(&Status) -> bool) -> Status {
-        let began = Instant::now();
-        loop {
-            // The tick in which an order came may not have been published yet.
-            std::thread::sleep(3 * POLL);
-            let status = self.status();
-            if done(&status) || began.elapsed() > limit {
-                return status;
-            }
-        }
     }
 
     /// After the pipeline has ended.

@@ -1,7 +1,6 @@
 //! Trials on a rig, through its daemon. The operator starts each motion with a key and marks each trial, and is told
 //! nothing about the policy.
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use super::{Journal, PlanFile};
 use crate::daemon::protocol::{Request, StatusReport, call};
 use crate::daemon::trials::{Ran, Secret, TrialRequest};
 use crate::keyboard::{Key, Keyboard, REPEAT};
+use crate::provenance::fresh_seed;
 use crate::socket::describe;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -46,7 +46,7 @@ fn load(file: &PlanFile, folder: &Path, task: String) -> Result<Journal> {
     };
     let digests = file.sources.iter().enumerate().map(add).collect::<Result<_>>()?;
     // Nobody can work this order out from the plan.
-    Journal::begin(folder, file.header(task, digests, RandomState::new().hash_one(()))?)
+    Journal::begin(folder, file.header(task, digests, fresh_seed())?)
 }
 
 impl Desk {

@@ -1,6 +1,6 @@
 //! Takes the hand through some poses, and then has its fingertips clicked in the frames.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, miette};
 use rand::{RngExt, SeedableRng};
@@ -9,6 +9,7 @@ use rand_pcg::Pcg64;
 use rgbs::config::{Rig, Use};
 use rgbs::daemon::calibration::protocol::{Look, Placement, Step, Wanted};
 use rgbs::daemon::protocol::{Request, StatusReport, call};
+use rgbs::provenance::fresh_seed;
 use rgbs::simulator::{self, Sight};
 use rgbs_calibrate::{REACH_M, ROWS, Sighting, TURN_RAD, tour};
 use rgbs_core::{Joints, lerp};
@@ -75,7 +76,7 @@ pub fn gather(rig: &Rig, args: &Args, poses: usize) -> Result<Vec<(usize, Vec<Cl
         Some(name) => vec![rig.camera_index(name)?],
         None => (0..rig.cameras.len()).collect(),
     };
-    let seed = args.seed.unwrap_or(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u16);
+    let seed = args.seed.unwrap_or_else(|| fresh_seed() as u16);
     let operator = Operator::new(&args.operator, rig)?;
     let session = Session::open(Wanted { frames: true, page: !operator.is_scripted(), ..Wanted::default() })?;
     let here = call::<StatusReport>(&Request::Status)?.joints;

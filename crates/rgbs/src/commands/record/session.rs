@@ -1,13 +1,14 @@
 //! One sitting: takes that are started, and then kept or redone.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Result, bail};
 use rgbs::daemon::protocol::{Request, StatusReport, call};
 use rgbs::daemon::recorder::client::{Take, Verdict};
 use rgbs::daemon::recorder::{Source, TakeReport};
 use rgbs::daemon::teleop::{Arming, Button};
+use rgbs::provenance::fresh_seed;
 use rgbs::socket::describe;
 use rgbs_pipeline::State;
 use serde_json::{Value, json};
@@ -41,7 +42,6 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn open(args: &'a Args, json: bool) -> Result<Self> {
         let folder = folder::check(&args.dir)?;
-        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut session = Self {
             args,
             json,
@@ -49,7 +49,7 @@ impl<'a> Session<'a> {
             arming: (!args.policy || args.takeover).then(Arming::begin).transpose()?,
             take: None,
             lost_take: false,
-            seed: args.seed.unwrap_or(if args.policy { since_1970.as_micros() as u64 } else { 0 }),
+            seed: args.seed.unwrap_or(if args.policy { fresh_seed() } else { 0 }),
             episodes: folder.episodes,
             last_kept: None,
             set_aside: Vec::new(),
