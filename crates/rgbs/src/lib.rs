@@ -8,6 +8,7 @@ pub mod demo;
 pub mod devices;
 pub mod eval;
 pub mod keyboard;
+pub mod options;
 pub mod provenance;
 pub mod recording;
 pub mod replay;

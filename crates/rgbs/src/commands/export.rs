@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use miette::{IntoDiagnostic, Result, bail};
 use rgbs::config::{Rig, from_disk};
+use rgbs::options::seconds;
 use rgbs::{recording, socket};
 use rgbs_record::{ExportOptions, Header, Painter, Redraw};
 
-/// Export and replay hold a take in memory.
-pub const MAX_TAKE: Duration = Duration::from_secs(1800);
 const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -34,11 +33,6 @@ pub struct Args {
     /// Draw the blobs again with this gamma
     #[arg(long, value_name = "G")]
     gamma: Option<f32>,
-}
-
-pub fn seconds(text: &str) -> Result<Duration, String> {
-    let span = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    span.filter(|span| *span <= MAX_TAKE).ok_or_else(|| format!("expected 0 to {} seconds", MAX_TAKE.as_secs()))
 }
 
 fn sigma(text: &str) -> Result<[f32; 2], std::num::ParseFloatError> {

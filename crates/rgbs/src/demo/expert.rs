@@ -28,12 +28,7 @@ pub struct Expert {
 }
 
 impl Expert {
-    /// Of pick-and-place.
-    pub fn new(model: &Model, period: Duration, truth: Truth) -> Self {
-        Self::of(TaskKind::PickAndPlace, model, period, truth)
-    }
-
-    pub fn of(task: TaskKind, model: &Model, period: Duration, truth: Truth) -> Self {
+    pub fn new(task: TaskKind, model: &Model, period: Duration, truth: Truth) -> Self {
         Self {
             task,
             model: model.clone(),

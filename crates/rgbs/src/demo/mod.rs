@@ -29,6 +29,7 @@ use crate::builtin;
 use crate::config::{Camera, Computing, Rig, Task};
 use crate::devices::{Drivers, WIDE_SLACK};
 use crate::eval::Lent;
+use crate::options::within;
 use crate::provenance::PolicyIdentity;
 use crate::recording;
 use crate::rig_policy::{RigPolicy, remark};
@@ -67,7 +68,7 @@ pub struct Settings {
     #[arg(long)]
     pub blind: bool,
     /// Lose this fraction of all serial frames, and corrupt as many again
-    #[arg(long, value_name = "FRACTION", default_value_t = 0.0, value_parser = fraction)]
+    #[arg(long, value_name = "FRACTION", default_value_t = 0.0, value_parser = within(0.0..=1.0))]
     pub line_faults: f64,
     /// Save each episode in this folder
     #[arg(long, value_name = "DIR")]
@@ -103,10 +104,6 @@ pub fn under(condition: Condition, scene: Scene, rig: &Rig) -> Scene {
     if condition == Condition::Physical { scene.blocked(rig.cameras.iter().map(place)) } else { scene }
 }
 
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("expected a number from 0 to 1")
-}
-
 pub struct Demo<'a> {
     settings: &'a Settings,
     rig: Rig,
@@ -130,7 +127,7 @@ impl<'a> Demo<'a> {
             if let Some(side) = settings.image_size {
                 (manifest.image.width, manifest.image.height) = (side.into(), side.into());
             }
-            let expert = Expert::of(settings.task, &rig.model, manifest.period(), truth.clone());
+            let expert = Expert::new(settings.task, &rig.model, manifest.period(), truth.clone());
             (manifest, None, Box::new(expert))
         } else {
             // One core is left for the simulator.

@@ -94,7 +94,7 @@ impl Station<'_> {
         let checkpoint = match &self.file.sources[policy] {
             Source::Builtin(Builtin::Demonstrator) => {
                 let manifest = demonstration_manifest(&self.rig);
-                let expert = Expert::of(self.kind, &self.rig.model, manifest.period(), truth.clone());
+                let expert = Expert::new(self.kind, &self.rig.model, manifest.period(), truth.clone());
                 return Ok(Loaded { manifest, planner: Lent::new(Box::new(expert)), truth });
             }
             Source::Builtin(Builtin::Policy) => Checkpoint::from_files(self.built_in().wrap_err_with(context)?),

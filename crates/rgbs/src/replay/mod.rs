@@ -16,6 +16,7 @@ pub use difference::Difference;
 
 use crate::builtin;
 use crate::config::Rig;
+use crate::options::within;
 use crate::provenance::{BUILD, PolicyIdentity};
 use crate::recording::{self, BUILD_NOTE, POLICY_NOTE};
 use crate::rig_policy::RigPolicy;
@@ -37,7 +38,7 @@ pub struct Changes {
 }
 
 fn pixels(text: &str) -> Result<[f64; 2], String> {
-    let number = |text: &str| text.trim().parse().ok().filter(|pixels: &f64| pixels.abs() <= MAX_SHIFT_PIXELS);
+    let number = |text| within(-MAX_SHIFT_PIXELS..=MAX_SHIFT_PIXELS)(text).ok();
     let pair = text.split_once(',').and_then(|(right, down)| Some([number(right)?, number(down)?]));
     pair.ok_or_else(|| format!("expected two numbers from -{MAX_SHIFT_PIXELS} to {MAX_SHIFT_PIXELS}, such as 25,0"))
 }

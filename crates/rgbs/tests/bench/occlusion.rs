@@ -33,7 +33,7 @@ impl Watched {
         let (scene, cube) = (under(condition, scene, &rig), Truth::default());
         let task = Task::load(builtin::read, &rig, scene.task.name()).unwrap();
         let (mut bench, mut operator) = Bench::new(&rig, &scene).unwrap();
-        let expert = Expert::of(scene.task, &rig.model, manifest.period(), cube.clone());
+        let expert = Expert::new(scene.task, &rig.model, manifest.period(), cube.clone());
         operator.load(rig.mind(&manifest, Box::new(expert)).unwrap());
         operator.occlude(rig.occluder(task.occlusions(condition, scene.seed).unwrap(), &manifest).unwrap());
         let (sensed, mut timings) = (operator.listen_without_frames(), Timings::default());

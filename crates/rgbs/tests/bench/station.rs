@@ -91,7 +91,7 @@ impl Station {
         let rules = Task::load(builtin::read, &rig, builtin::TASK).unwrap().rules;
         let (truth, script, mut manifest) = (Truth::default(), Arc::default(), demonstration_manifest(&rig));
         (manifest.image.width, manifest.image.height) = (16, 16);
-        let expert = Expert::new(&rig.model, manifest.period(), truth.clone());
+        let expert = Expert::new(rgbs_sim::TaskKind::PickAndPlace, &rig.model, manifest.period(), truth.clone());
         operator.load(
             rig.mind(&manifest, Box::new(Scripted { expert, newest: None, script: Arc::clone(&script) })).unwrap(),
         );

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use miette::{Result, WrapErr, miette};
 use rgbs::config::{Rig, Task, from_disk, write_plan};
+use rgbs::options::within;
 use rgbs::rig_policy::RigPolicy;
 use rgbs::tuning::{self, Comparison, Trial};
 use rgbs_policy::{Backend, Checkpoint, Options, Precision, Sampler, Sampling};
@@ -38,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     recording: PathBuf,
     /// The joint error to allow, as a root mean square in radians. No one joint may be off by 10 times as much
-    #[arg(long, value_name = "RAD", default_value_t = 0.002, value_parser = tolerance, allow_negative_numbers = true)]
+    #[arg(long, value_name = "RAD", default_value_t = 0.002, value_parser = within(0.0..=0.1), allow_negative_numbers = true)]
     tolerance: f64,
     /// Moments of the recording to plan from
     #[arg(long, value_name = "N", default_value_t = 48, value_parser = clap::value_parser!(u16).range(1..=1000))]
@@ -49,10 +50,6 @@ pub struct Args {
     /// Leave the task as it is
     #[arg(long)]
     dry_run: bool,
-}
-
-fn tolerance(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|value| (0.0..=0.1).contains(value)).ok_or("expected 0 to 0.1 rad")
 }
 
 #[derive(Serialize)]
@@ -81,9 +78,9 @@ fn is_within(trial: &Trial, tolerance: f64) -> bool {
 }
 
 fn choose(trials: &[Trial], tolerance: f64) -> Trial {
-    let within = || trials.iter().filter(|trial| is_within(trial, tolerance));
-    let fastest_ms = within().map(|trial| trial.warm_ms).fold(f64::INFINITY, f64::min);
-    let tied = within().filter(|trial| trial.warm_ms <= TIE * fastest_ms);
+    let passing = || trials.iter().filter(|trial| is_within(trial, tolerance));
+    let fastest_ms = passing().map(|trial| trial.warm_ms).fold(f64::INFINITY, f64::min);
+    let tied = passing().filter(|trial| trial.warm_ms <= TIE * fastest_ms);
     *tied.min_by(|a, b| a.error_rad.rms.total_cmp(&b.error_rad.rms)).expect("the exact plan has no error")
 }
 

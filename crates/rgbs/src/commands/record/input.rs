@@ -153,7 +153,7 @@ fn parse(line: &str) -> Option<Wish> {
         ["undo"] => Wish::Undo,
         ["home"] => Wish::Home,
         ["quit"] => Wish::Quit,
-        ["wait", seconds] => super::seconds(seconds).map_or_else(|_| unknown(), Wish::Wait),
+        ["wait", seconds] => rgbs::options::seconds(seconds).map_or_else(|_| unknown(), Wish::Wait),
         _ => unknown(),
     })
 }

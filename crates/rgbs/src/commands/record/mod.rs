@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use miette::Result;
+use rgbs::options::{seconds, within};
 
-use super::export::{MAX_TAKE, seconds};
 use input::{Input, Wish};
 use session::Session;
 
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, requires = "policy", conflicts_with = "takeover")]
     shadow: bool,
     /// A fraction of the policy's own pace
-    #[arg(long, value_name = "0..1", requires = "policy", value_parser = speed)]
+    #[arg(long, value_name = "0..1", requires = "policy", value_parser = within(0.001..=1.0))]
     speed: Option<f64>,
     /// The policy's noise in the first take; each later one takes the next
     #[arg(long, value_name = "S", requires = "policy")]
@@ -35,10 +35,6 @@ pub struct Args {
     /// Start one take at once, save it after this long, and end
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     seconds: Option<Duration>,
-}
-
-fn speed(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|speed| *speed > 0.0 && *speed <= 1.0).ok_or("expected above 0 and at most 1")
 }
 
 pub fn run(args: &Args, json: bool) -> Result<()> {

@@ -8,13 +8,14 @@ use rgbs::daemon::protocol::{Request, StatusReport, call};
 use rgbs::daemon::recorder::client::{Take, Verdict};
 use rgbs::daemon::recorder::{Source, TakeReport};
 use rgbs::daemon::teleop::{Arming, Button};
+use rgbs::options::MAX_TAKE;
 use rgbs::provenance::fresh_seed;
 use rgbs::socket::describe;
 use rgbs_pipeline::State;
 use serde_json::{Value, json};
 
 use super::input::{Input, KEYS, Wish};
-use super::{Args, MAX_TAKE, folder};
+use super::{Args, folder};
 
 const POLL: Duration = Duration::from_millis(50);
 
