@@ -7,6 +7,7 @@ use std::time::Duration;
 use miette::{Result, bail};
 use rgbs::config::{Rig, Wiring, from_disk};
 use rgbs::daemon::protocol::{Request, StatusReport, TaskFit, call, socket_path};
+use rgbs::daemon::state_folder;
 use rgbs::socket::describe;
 use rgbs_core::device::Phase;
 use rgbs_pipeline::State;
@@ -80,7 +81,8 @@ pub fn run(args: &Args, json: bool) -> Result<()> {
         }
     }
     calibration(&rig, &mut checks);
-    disk(&rig, &mut checks);
+    // Under systemd the daemon has a folder that this process is not told of.
+    disk(&daemon.as_ref().map_or(state_folder(&rig), |daemon| daemon.state_folder.clone().into()), &mut checks);
     let task = args.task.clone().or(daemon.as_ref().map_or(rig.task.clone(), |daemon| daemon.task.clone()));
     match task {
         _ if daemon.as_ref().is_some_and(|daemon| matches!(daemon.state, State::Running | State::Paused)) => checks
@@ -211,8 +213,7 @@ fn calibration(rig: &Rig, checks: &mut Checks) {
     }
 }
 
-fn disk(rig: &Rig, checks: &mut Checks) {
-    let folder = std::path::absolute(rgbs::daemon::state_folder(rig)).unwrap_or_default();
+fn disk(folder: &Path, checks: &mut Checks) {
     let free =
         folder.ancestors().find_map(|folder| statvfs(folder).ok()).map_or(0, |disk| disk.f_bavail * disk.f_frsize);
     let found = format!("{:.1} GB free at {}", free as f64 / 1e9, folder.display());

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use miette::{Result, bail};
 use rgbs::config::Computing;
 use rgbs::eval::{Journal, PlanFile, in_the_simulator, on_the_rig};
-use rgbs_policy::Options;
 use rgbs_study::{Entry, Place};
 use serde_json::json;
 
@@ -54,7 +53,7 @@ pub fn run(command: Command, json: bool) -> Result<()> {
             let jobs = jobs.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
             let journal = if sim {
                 in_the_simulator(&PlanFile::load(&plan, Place::Simulator)?, &out, computing, jobs, most)?
-            } else if computing.over(Options::default()) != Options::default() {
+            } else if computing != Computing::default() {
                 bail!("on a rig the task file says how policies are computed; set those keys there, or add --sim");
             } else {
                 on_the_rig(&PlanFile::load(&plan, Place::Rig)?, &out, most)?

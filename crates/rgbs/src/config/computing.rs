@@ -9,7 +9,7 @@ use rgbs_policy::{Backend, Options, Precision, Sampler, Sampling};
 
 use super::edit;
 
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::Args)]
 pub struct Computing {
     /// ddpm, ddim, or dpm: a second-order solver for few steps [default: the task's, else the checkpoint's]
     #[arg(long)]

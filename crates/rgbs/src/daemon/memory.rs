@@ -39,11 +39,12 @@ struct ViewKey {
 
 /// systemd's state directory, or `state/` beside the rig file.
 pub fn state_folder(rig: &Rig) -> PathBuf {
-    std::env::var_os("STATE_DIRECTORY").map_or(rig.file.beside("state"), PathBuf::from)
+    let folder = std::env::var_os("STATE_DIRECTORY").map_or(rig.file.beside("state"), PathBuf::from);
+    std::path::absolute(&folder).unwrap_or(folder)
 }
 
 pub(super) struct Memory {
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// One daemon to a rig.
     _lock: fs::File,
 }

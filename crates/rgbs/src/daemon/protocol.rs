@@ -78,6 +78,9 @@ pub struct StatusReport {
     pub state: State,
     /// The rig file, by its real path.
     pub rig: String,
+    /// Where the daemon keeps its state and the recordings of faults.
+    #[serde(default)]
+    pub state_folder: String,
     pub task: Option<String>,
     /// Still enabling, clearing, going home, releasing or braking.
     pub busy: bool,

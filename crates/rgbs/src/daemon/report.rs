@@ -124,6 +124,7 @@ impl Service {
         StatusReport {
             state: if is_starting { State::Offline } else { status.state },
             rig: books.rig.clone(),
+            state_folder: self.memory.folder.display().to_string(),
             task: books.task.clone(),
             busy: status.busy,
             shadow: status.shadow,

@@ -35,7 +35,7 @@ pub fn simulator(dir: &Path) -> (Process, Value) {
 /// Once it is observing, with its task loaded.
 pub fn daemon(dir: &Path) -> Process {
     let arguments = ["daemon", "--rig", "rig.toml", "--without-real-time"];
-    let daemon = Process(client(dir, &arguments).stderr(Stdio::null()).spawn().unwrap());
+    let daemon = Process(client(dir, &arguments).env("STATE_DIRECTORY", "kept").stderr(Stdio::null()).spawn().unwrap());
     eventually(|| client(dir, &["status"]).output().unwrap().stdout.starts_with(b"observing, task "));
     daemon
 }

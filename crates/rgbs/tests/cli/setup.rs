@@ -1,4 +1,4 @@
-//! From nothing to a rig that runs: `init`, `devices`, `doctor` and `jog`.
+//! From nothing to a rig that runs: `init`, `devices`, `doctor`, `jog` and `manual`.
 
 use std::fs::{read_to_string, write};
 use std::path::Path;
@@ -44,7 +44,9 @@ fn the_tables_that_devices_prints_make_a_rig_that_passes_doctor_and_jogs() {
     assert!(passed && page.contains("pick-and-place fits"), "{page}");
 
     let _daemon = daemon(dir);
-    assert!(doctor(dir).1.contains("ok       socket: the daemon is observing"));
+    let (_, page) = doctor(dir);
+    assert!(page.contains("ok       socket: the daemon is observing"), "{page}");
+    assert!(page.lines().any(|line| line.contains(" disk: ") && line.contains("/kept")), "{page}");
     std::fs::copy(dir.join("rig.toml"), dir.join("other.toml")).unwrap();
     let other = client(dir, &["doctor", "--rig", "other.toml"]).output().unwrap().stdout;
     assert!(other.starts_with(b"FAILED   socket: the daemon there runs "));
@@ -96,4 +98,19 @@ fn a_task_without_a_policy_loads_but_does_not_start_and_its_settings_must_match_
     assert!(refusal(&mut client(dir, &["task", "switch", "first"])).contains("`[observation]` does not say"));
     edit(&task, "# width = 224\n# height = 224", "width = 64\nheight = 64");
     report(&mut client(dir, &["task", "switch", "first"]));
+}
+
+#[test]
+fn the_manual_has_a_page_for_each_command_and_completions_for_three_shells() {
+    let dir = tempfile::tempdir().unwrap();
+    assert!(client(dir.path(), &["manual", "share"]).status().unwrap().success());
+    for (file, word) in [
+        ("man/man1/rgbs.1", "doctor"),
+        ("man/man1/rgbs-calibrate-camera.1", "poses"),
+        ("bash-completion/completions/rgbs.bash", "--refine-mount"),
+        ("zsh/vendor-completions/_rgbs", "--refine-mount"),
+        ("fish/vendor_completions.d/rgbs.fish", "refine-mount"),
+    ] {
+        assert!(read_to_string(dir.path().join("share").join(file)).unwrap().contains(word), "{file}");
+    }
 }

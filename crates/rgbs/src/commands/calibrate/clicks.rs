@@ -7,13 +7,13 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 use rgbs::config::{Rig, Use};
-use rgbs::daemon::calibration::protocol::{Look, Placement, Step, Wanted};
+use rgbs::daemon::calibration::protocol::{Look, Placement, Setup, Step, Wanted};
 use rgbs::daemon::protocol::{Request, StatusReport, call};
 use rgbs::provenance::fresh_seed;
 use rgbs::simulator::{self, Sight};
 use rgbs_calibrate::{REACH_M, ROWS, Sighting, TURN_RAD, tour};
 use rgbs_core::{Joints, lerp};
-use rgbs_safety::Envelope;
+use rgbs_safety::{Envelope, Workspace};
 use rgbs_view::{Answer, Finger};
 use serde::{Deserialize, Serialize};
 
@@ -79,8 +79,11 @@ pub fn gather(rig: &Rig, args: &Args, poses: usize) -> Result<Vec<(usize, Vec<Cl
     let seed = args.seed.unwrap_or_else(|| fresh_seed() as u16);
     let operator = Operator::new(&args.operator, rig)?;
     let session = Session::open(Wanted { frames: true, page: !operator.is_scripted(), ..Wanted::default() })?;
+    // Asked for now, since the session keeps anyone from switching the task.
+    let [min, max] = step::<Setup>(Step::Setup)?.workspace;
+    let plan_from = |start: &Joints| plan(rig, &Workspace { min, max }, start, poses, seed);
     let here = call::<StatusReport>(&Request::Status)?.joints;
-    plan(rig, &here.ok_or_else(|| miette!("the arm or the hand sends no data; `rgbs status` says why"))?, poses, seed)?;
+    plan_from(&here.ok_or_else(|| miette!("the arm or the hand sends no data; `rgbs status` says why"))?)?;
     operator.agree_to_motion(&format!(
         "arm and fingers go through {poses} poses, with the fingertips up to {:.0} cm each way from where they are and \
          the hand turned up to {:.0} degrees each way. Clear the space within 35 cm of the hand, and around the arm.",
@@ -89,7 +92,7 @@ pub fn gather(rig: &Rig, args: &Args, poses: usize) -> Result<Vec<(usize, Vec<Cl
     ))?;
     // Planned again, since the robot may have been guided by hand meanwhile.
     let (start, mut looks) = (session.enable(rig)?, Vec::<Vec<Look>>::new());
-    for joints in plan(rig, &start, poses, seed)? {
+    for joints in plan_from(&start)? {
         eprintln!("Pose {} of {poses}", looks.len() + 1);
         session.go(&joints)?;
         session.listen(SETTLE)?;
@@ -112,10 +115,10 @@ pub fn gather(rig: &Rig, args: &Args, poses: usize) -> Result<Vec<(usize, Vec<Cl
     Ok(cameras.iter().map(|&camera| (camera, of(camera))).collect())
 }
 
-fn plan(rig: &Rig, start: &Joints, poses: usize, seed: u16) -> Result<Vec<Joints>> {
+fn plan(rig: &Rig, workspace: &Workspace, start: &Joints, poses: usize, seed: u16) -> Result<Vec<Joints>> {
     let envelope = Envelope::new(&rig.model, &rig.nodes.0);
     let room = |joints: &Joints| {
-        let clearance = envelope.clearance(joints, &rig.limits.settings().workspace);
+        let clearance = envelope.clearance(joints, workspace);
         [clearance.table - TABLE_MARGIN_M, clearance.wall - MARGIN_M, clearance.arm - MARGIN_M]
     };
     // A start that is within a margin may be left, but not gone further into.

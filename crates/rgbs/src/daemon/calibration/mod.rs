@@ -11,6 +11,7 @@ use std::time::Duration;
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
 use rgbs_core::Joints;
 use rgbs_pipeline::{Order, Refusal, State};
+use rgbs_safety::Workspace;
 use serde_json::json;
 
 use super::service::{Service, lock};
@@ -105,10 +106,12 @@ impl Service {
 
     fn setup(&self, rig: &mut Rig) -> Result<Setup> {
         self.match_devices(rig)?;
+        let Workspace { min, max } = lock(&self.books).limits.settings().workspace;
         Ok(Setup {
             rig: std::path::absolute(&rig.file.path).into_diagnostic()?,
             is_current: Rig::load(from_disk, &rig.file.path)?.is_same_but_for_task(rig),
             intrinsics: rig.cameras.iter().map(|camera| camera.calibration.intrinsics).collect(),
+            workspace: [min, max],
         })
     }
 

@@ -52,6 +52,8 @@ pub struct Setup {
     pub is_current: bool,
     /// By camera: its own, where the calibration has none.
     pub intrinsics: Vec<Intrinsics>,
+    /// The least and greatest corners of the one that the guard keeps: the active task's, if that is tighter.
+    pub workspace: [[f64; 3]; 2],
 }
 
 /// Since the last poll. Stamps have the delays that are in force taken off.

@@ -97,7 +97,7 @@ impl Saver {
     pub(super) fn start(folder: PathBuf, quota_bytes: u64) -> Self {
         let (jobs, waiting) = mpsc::sync_channel(1);
         let saver = Self { jobs, latest: Arc::default() };
-        let (latest, folder) = (saver.latest.clone(), std::path::absolute(&folder).unwrap_or(folder));
+        let latest = saver.latest.clone();
         std::thread::spawn(move || {
             for Job { began, header, entries, dropped } in waiting {
                 let result = match rgbs_record::save_fault(&folder, &header, &entries, dropped, quota_bytes) {
