@@ -93,7 +93,11 @@ fn join(
         return Err(blame(format!("has `rate_hz` {rate_hz}, expected 10 to 300")));
     }
     let found = calibrations.iter().find(|calibration| calibration.get_ref().name == *name);
-    let found = found.ok_or_else(|| blame(format!("has no calibration in {}", file.path.display())))?;
+    let found = found.ok_or_else(|| {
+        let names: Vec<_> = calibrations.iter().map(|calibration| &calibration.get_ref().name).collect();
+        let fix = "correct the name, or add it with `rgbs calibrate import`";
+        blame(format!("has no calibration in {}, which has {names:?}; {fix}", file.path.display()))
+    })?;
     let mut calibration = Calibration::new(found.get_ref()).map_err(|error| file.error(found.span(), error))?;
     if let Some((ours, theirs)) =
         serial.as_ref().zip(calibration.serial.as_ref()).filter(|(ours, theirs)| ours != theirs)

@@ -9,8 +9,13 @@ use miette::{LabeledSpan, NamedSource, Report, Result, miette};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
+use toml::de::Deserializer;
+
+use super::whole::Whole;
 
 const FORMAT: i64 = 1;
+/// A file with a longer line is not quoted in errors.
+const MAX_SHOWN_BYTES: usize = 1000;
 /// A URDF of this rig with every visual and transmission is under 100 kB.
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -39,30 +44,82 @@ impl File {
         Ok(Self { path: path.into(), text: text.trim_start_matches('\u{feff}').into() })
     }
 
-    /// A path that this file names.
     pub fn beside(&self, path: impl AsRef<Path>) -> PathBuf {
         self.path.parent().unwrap_or(Path::new("")).join(path)
+    }
+
+    /// A path that this file names. The daemon runs as another user, so `~` would not mean the same to it.
+    pub fn named(&self, path: &Spanned<PathBuf>) -> Result<PathBuf> {
+        let text = path.get_ref().to_string_lossy();
+        // In double quotes, the start of `\nodes.toml` is a line end.
+        if text.starts_with('~') || text.contains(|c: char| c == '\\' || c.is_control()) || text.trim() != text {
+            let expected = "one from this file's folder or from /, with no `~`, no `\\` and no space at its ends";
+            return Err(self.error(path.span(), format!("the path is {text:?}, expected {expected}")));
+        }
+        Ok(self.beside(path.get_ref()))
     }
 
     /// Checks the version first, since a later format's keys would only be reported as unknown.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         #[derive(Deserialize)]
         struct Versioned {
-            format: Spanned<i64>,
+            format: Option<Spanned<i64>>,
         }
-        let blame = |error: toml::de::Error| self.error(error.span().unwrap_or_default(), error.message());
-        let Versioned { format } = toml::from_str(&self.text).map_err(blame)?;
-        if *format.get_ref() != FORMAT {
-            let problem =
-                format!("`format` is {}, expected {FORMAT}; a later format needs a later rgbs", format.get_ref());
-            return Err(self.error(format.span(), problem));
+        match self.deserialize::<Versioned>()?.format {
+            None => Err(miette!("{}: it has no `format`; begin it with `format = {FORMAT}`", self.path.display())),
+            Some(format) if *format.get_ref() != FORMAT => {
+                let problem =
+                    format!("`format` is {}, expected {FORMAT}; a later format needs a later rgbs", format.get_ref());
+                Err(self.error(format.span(), problem))
+            }
+            Some(_) => self.deserialize(),
         }
-        toml::from_str(&self.text).map_err(blame)
+    }
+
+    fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
+        let document = Deserializer::parse(&self.text).map_err(|error| {
+            let span = error.span().unwrap_or_default();
+            let fix = syntax_fix(self.line_at(span.start).1);
+            self.error(span, format!("{}; {fix}", error.message()))
+        })?;
+        T::deserialize(Whole(document))
+            .map_err(|error| self.error(error.span().unwrap_or_default(), in_plain_words(error.message())))
+    }
+
+    /// Its number and its text.
+    fn line_at(&self, offset: usize) -> (usize, &str) {
+        let index = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+        (index + 1, self.text.lines().nth(index).unwrap_or_default())
     }
 
     pub fn error(&self, span: Range<usize>, problem: impl Display) -> Report {
         let name = self.path.display().to_string();
+        if self.text.lines().any(|line| line.len() > MAX_SHOWN_BYTES) {
+            return miette!("{name}: {problem} (line {})", self.line_at(span.start).0);
+        }
         miette!(labels = vec![LabeledSpan::underline(span)], "{name}: {problem}")
             .with_source_code(NamedSource::new(name, self.text.clone()))
     }
+}
+
+fn syntax_fix(line: &str) -> String {
+    // Curly quotes, minus signs and no-break spaces come with pasted text, and look like the right ones.
+    match line.chars().take_while(|c| *c != '#').find(|c| !c.is_ascii() && !c.is_alphabetic()) {
+        Some(odd) => format!("the line holds `{odd}` (U+{:04X}), so type it again", u32::from(odd)),
+        None => "TOML has `key = value` lines, text in quotes, paths with /, and numbers like 0.5, with no unit".into(),
+    }
+}
+
+/// serde names Rust's types.
+fn in_plain_words(message: &str) -> String {
+    let mismatch = message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
+    let Some((found, kind)) = mismatch else { return message.into() };
+    let expected = match kind {
+        "f32" | "f64" => "a number, with no quotes",
+        "i64" | "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number, with no point or quotes",
+        "a string" | "path string" => "text in quotes",
+        "a sequence" => "a list in square brackets, or tables headed [[like this]]",
+        _ => kind,
+    };
+    format!("found {found}, expected {expected}")
 }

@@ -11,6 +11,7 @@ mod observation;
 mod rig;
 mod task;
 mod views;
+mod whole;
 mod wiring;
 mod write;
 

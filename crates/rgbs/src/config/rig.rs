@@ -47,11 +47,11 @@ pub(super) struct RigFile {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CalibrationPaths {
-    urdf: Spanned<Vec<PathBuf>>,
+    urdf: Spanned<Vec<Spanned<PathBuf>>>,
     /// What the URDF calls the joints, where that is not what their makers do.
     joints: Option<[String; JOINTS]>,
-    cameras: PathBuf,
-    nodes: PathBuf,
+    cameras: Spanned<PathBuf>,
+    nodes: Spanned<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -98,7 +98,7 @@ impl Rig {
     pub fn load(read: impl Read, path: &Path) -> Result<Self> {
         let file = File::read(read, path)?;
         let rig: RigFile = file.parse()?;
-        let named = |path: &PathBuf| File::read(read, &file.beside(path));
+        let named = |path: &Spanned<PathBuf>| File::read(read, &file.named(path)?);
 
         let urdfs = rig.calibration.urdf.get_ref().iter().map(named).collect::<Result<Vec<_>>>()?;
         let texts: Vec<&str> = urdfs.iter().map(|urdf| urdf.text.as_str()).collect();

@@ -57,8 +57,9 @@ impl Task {
         if name.is_empty() || name.starts_with('.') || name.contains(['/', '\0']) {
             bail!("{name:?} is no task's name, expected the name of a file in tasks/ without `.toml`");
         }
+        let help = "a task's file ends in `.toml`, and its name leaves that out; `rgbs task list` names the tasks";
         let file = File::read(read, &rig.tasks_folder().join(format!("{name}.toml")))
-            .map_err(|error| miette!(help = "`rgbs task list` names the tasks", "{error}"))?;
+            .map_err(|error| miette!(help = help, "{error}"))?;
         let task: TaskFile = file.parse()?;
         let tighten = |tighter: Spanned<Tighter>| {
             let mut wanted = *tighter.get_ref();
@@ -81,7 +82,10 @@ impl Task {
         let TaskFile { sampler, steps, deep_every, precision, device, .. } = task;
         let usual = Options { sampler: Some(Sampler::Ddim), steps: Some(USUAL_STEPS), ..Options::default() };
         Ok(Self {
-            policy: task.policy.map(|policy| Spanned::new(policy.span(), file.beside(policy.get_ref()))),
+            policy: task
+                .policy
+                .map(|policy| file.named(&policy).map(|path| Spanned::new(policy.span(), path)))
+                .transpose()?,
             manifest: manifest.map_err(|error| file.error(observation.clone().unwrap_or_default(), error))?,
             observation,
             masks: task.masks.map(Spanned::into_inner).unwrap_or_default(),

@@ -29,7 +29,7 @@ struct Entries {
 #[serde(deny_unknown_fields)]
 struct PolicyEntry {
     name: String,
-    folder: Option<PathBuf>,
+    folder: Option<Spanned<PathBuf>>,
     builtin: Option<Builtin>,
     /// In place of the plan's.
     conditions: Option<Vec<Condition>>,
@@ -68,7 +68,7 @@ impl PlanFile {
         };
         let time_limit = time_limit.map(limit).transpose()?;
         let source = |entry: &Spanned<PolicyEntry>| match (&entry.get_ref().folder, entry.get_ref().builtin) {
-            (Some(folder), None) => std::path::absolute(file.beside(folder)).map(Source::Folder).into_diagnostic(),
+            (Some(folder), None) => std::path::absolute(file.named(folder)?).map(Source::Folder).into_diagnostic(),
             (None, Some(builtin)) if place == Place::Simulator => Ok(Source::Builtin(builtin)),
             _ => Err(file.error(entry.span(), "a policy needs a `folder`, or with --sim a `builtin` in its place")),
         };

@@ -4,13 +4,12 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
+use miette::{IntoDiagnostic, Result, WrapErr, bail};
+use rgbs::config::{File, from_disk};
 use rgbs_camera::import::{self, Axes, Direction, Imported, Lens, Options, Unit};
 use rgbs_camera::{Example, LensModel, Mount};
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use rgbs::config::from_disk;
 
 use super::{files, word};
 
@@ -139,19 +138,19 @@ fn cameras_file(path: &Path, camera: &str) -> Result<PathBuf> {
     }
     #[derive(Deserialize)]
     struct Paths {
-        cameras: PathBuf,
+        cameras: toml::Spanned<PathBuf>,
     }
     #[derive(Deserialize)]
     struct Camera {
         name: String,
     }
-    let text = from_disk(path).map_err(|error| miette!("cannot read {}: {error}", path.display()))?;
-    let rig: Rig = toml::from_str(&text).map_err(|error| miette!("{}: {error}", path.display()))?;
+    let file = File::read(from_disk, path)?;
+    let rig: Rig = file.parse()?;
     let names: Vec<_> = rig.camera.iter().map(|camera| camera.name.as_str()).collect();
     if !names.contains(&camera) {
         bail!("{} has no camera named `{camera}`; it has {names:?}", path.display());
     }
-    files::resolve(&path.with_file_name("").join(rig.calibration.cameras))
+    files::resolve(&file.named(&rig.calibration.cameras)?)
 }
 
 /// Where the previous file is kept, and what is still an example.
