@@ -41,7 +41,9 @@ impl PolicyIdentity {
             let mut files = BTreeMap::new();
             for entry in std::fs::read_dir(folder)? {
                 let entry = entry?;
-                if let Some(name) = entry.file_name().to_str().filter(|name| is_read_by_inference(name)) {
+                if let Some(name) = entry.file_name().to_str().filter(|name| is_read_by_inference(name))
+                    && entry.path().is_file()
+                {
                     files.insert(name.into(), sha256_of(std::fs::File::open(entry.path())?)?);
                 }
             }

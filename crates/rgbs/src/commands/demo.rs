@@ -7,7 +7,7 @@ use serde::Serialize;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
     episodes: u64,
     /// The first episode's seed; each later one takes the next
     #[arg(long, value_name = "S", default_value_t = 0)]

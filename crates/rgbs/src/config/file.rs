@@ -16,19 +16,24 @@ use super::whole::Whole;
 const FORMAT: i64 = 1;
 /// A file with a longer line is not quoted in errors.
 const MAX_SHOWN_BYTES: usize = 1000;
-/// A URDF of this rig with every visual and transmission is under 100 kB.
-const MAX_BYTES: u64 = 4 << 20;
+/// A URDF of this rig with every visual and transmission is under 100 kB. Parsed TOML can be 200 times its size.
+const MAX_MIB: u64 = 1;
 
 /// Where files come from: the disk, the binary, or a recording.
 pub trait Read: Fn(&Path) -> io::Result<String> + Copy {}
 impl<T: Fn(&Path) -> io::Result<String> + Copy> Read for T {}
 
-pub fn from_disk(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(io::Error::other("it is over 4 MiB, the limit for a configuration file"));
+pub fn read_at_most(path: &Path, mib: u64) -> io::Result<Vec<u8>> {
+    let (file, most, mut bytes) = (std::fs::File::open(path)?, mib << 20, Vec::new());
+    // A device or a pipe has no length.
+    if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+        return Err(io::Error::other(format!("it is over {mib} MiB, the limit for such a file")));
     }
+    Ok(bytes)
+}
+
+pub fn from_disk(path: &Path) -> io::Result<String> {
+    let bytes = read_at_most(path, MAX_MIB)?;
     String::from_utf8(bytes).map_err(|error| io::Error::other(format!("{error}; save it as UTF-8")))
 }
 
@@ -84,6 +89,12 @@ impl File {
         })?;
         T::deserialize(Whole(document))
             .map_err(|error| self.error(error.span().unwrap_or_default(), in_plain_words(error.message())))
+    }
+
+    /// Points at the first entry that is too many.
+    pub fn require_at_most<T>(&self, most: usize, what: &str, entries: &[Spanned<T>]) -> Result<()> {
+        let problem = format!("it has {} {what}, expected {most} at most", entries.len());
+        entries.get(most).map_or(Ok(()), |extra| Err(self.error(extra.span(), problem)))
     }
 
     /// Its number and its text.

@@ -15,10 +15,10 @@ mod whole;
 mod wiring;
 mod write;
 
-pub use cameras::Camera;
+pub use cameras::{Camera, MAX_CAMERAS};
 pub use computing::{Computing, write_plan};
 pub use delays::DELAY_RANGE_S;
-pub use file::{File, Read, from_disk};
+pub use file::{File, Read, from_disk, read_at_most};
 pub use gaps::{Gap, Use};
 pub use rig::Rig;
 pub use task::Task;

@@ -20,6 +20,7 @@ use super::observation::ObservationEntry;
 use super::{Computing, Rig};
 
 const MAX_TIME_LIMIT_S: f64 = 86_400.0;
+const MAX_TASKS: usize = 1000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -100,7 +101,11 @@ impl Task {
         let entries =
             std::fs::read_dir(folder).map_err(|error| miette!("cannot read {}: {error}", folder.display()))?;
         let name = |entry: std::fs::DirEntry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned());
-        let mut names: Vec<String> = entries.flatten().filter_map(name).filter(|name| !name.starts_with('.')).collect();
+        let names = entries.flatten().filter_map(name).filter(|name| !name.starts_with('.'));
+        let mut names: Vec<String> = names.take(MAX_TASKS + 1).collect();
+        if names.len() > MAX_TASKS {
+            bail!("{} holds over {MAX_TASKS} tasks, which is the limit; move some away", folder.display());
+        }
         names.sort();
         Ok(names)
     }

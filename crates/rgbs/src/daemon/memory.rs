@@ -9,7 +9,7 @@ use rgbs_tactile::{Baseline, Driver};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Rig, replace};
+use crate::config::{Rig, from_disk, replace};
 
 const FORMAT: u32 = 1;
 /// It is there from enabling until an exit with an empty hand.
@@ -105,7 +105,7 @@ impl Memory {
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        serde_json::from_slice(&fs::read(self.folder.join(name)).ok()?).ok()
+        serde_json::from_str(&from_disk(&self.folder.join(name)).ok()?).ok()
     }
 
     fn write(&self, name: &str, value: &impl Serialize) -> Result<()> {

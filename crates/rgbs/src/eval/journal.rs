@@ -1,17 +1,17 @@
 //! An evaluation's folder: its log on disk, and the report's files beside it.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, miette};
 use rgbs_study::{Entry, Header, Log, Report};
 
-use crate::config::replace;
+use crate::config::{read_at_most, replace};
 
 const LOG: &str = "log.jsonl";
 /// The largest plan's log is a tenth of this.
-const MAX_BYTES: u64 = 256 << 20;
+const MAX_MIB: u64 = 256;
 
 pub struct Journal {
     pub log: Log,
@@ -47,11 +47,8 @@ impl Journal {
 
     fn read(path: PathBuf, lock: File) -> Result<Self> {
         let failed = |error: &dyn std::fmt::Display| miette!("cannot use {}: {error}", path.display());
-        let (file, mut bytes) = (File::options().read(true).append(true).open(&path), Vec::new());
-        let file = file.map_err(|error| failed(&error))?;
-        if (&file).take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|error| failed(&error))? as u64 > MAX_BYTES {
-            return Err(failed(&"it is over 256 MiB, the limit for a log"));
-        }
+        let bytes = read_at_most(&path, MAX_MIB).map_err(|error| failed(&error))?;
+        let file = File::options().append(true).open(&path).map_err(|error| failed(&error))?;
         let (log, whole) = Log::read(&bytes).map_err(|error| failed(&error))?;
         file.set_len(whole as u64).map_err(|error| failed(&error))?;
         let mut journal = Self { log, path, file, _lock: lock };

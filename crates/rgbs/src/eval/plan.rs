@@ -61,6 +61,7 @@ impl PlanFile {
     pub fn load(path: &Path, place: Place) -> Result<Self> {
         let file = File::read(from_disk, path)?;
         let Entries { task, starts, seed, conditions, time_limit, policy, .. } = file.parse()?;
+        file.require_at_most(Plan::MAX_POLICIES, "policies", &policy)?;
         let limit = |limit: Spanned<f64>| match *limit.get_ref() {
             _ if place == Place::Rig => Err(file.error(limit.span(), "on a rig the task file sets `time_limit`")),
             seconds @ 1.0..=600.0 => Ok(Duration::from_secs_f64(seconds)),

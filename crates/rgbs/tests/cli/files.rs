@@ -91,14 +91,12 @@ fn a_bad_file_is_refused_with_its_cause_and_its_line() {
 }
 
 #[test]
-fn a_file_past_the_size_limit_or_a_task_outside_the_folder_is_refused() {
+fn a_task_outside_the_folder_is_refused() {
     let dir = folder();
     assert!(
         refusal(command(["task", "check", "../rig", "--rig"]).arg(dir.path().join("rig.toml")))
             .contains("no task's name")
     );
-    std::fs::File::create(dir.path().join(TASK)).unwrap().set_len(1 << 32).unwrap();
-    assert!(refusal(&mut check(dir.path())).contains("4 MiB"));
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod calibrate;
 mod demo;
 mod eval;
 mod files;
+mod limits;
 mod replay;
 mod service;
 mod setup;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
-use rgbs::config::{File, Rig, from_disk, replace};
+use rgbs::config::{File, MAX_CAMERAS, Rig, from_disk, replace};
 use rgbs::daemon::calibration::MOST_LOOKS;
 use rgbs::daemon::calibration::protocol::Placement;
 use rgbs_calibrate::camera::{self, Check, FAIL_PX, FEWEST_CHECKS, Fit, Solution, Verdict, WARN_PX};
@@ -22,7 +22,6 @@ use super::{session, word};
 /// A free mount that brings the scatter down to this share of what it was is worth suggesting.
 const BETTER: f64 = 0.8;
 const MOST_CLICKS: usize = 400;
-const MOST_CAMERAS: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,9 +85,9 @@ impl ClicksFile {
 
     fn read(path: &Path) -> Result<Self> {
         let (file, name) = (File::read(from_disk, path)?.parse::<Self>()?, path.display());
-        if !(1..=MOST_CAMERAS).contains(&file.camera.len()) || file.camera.iter().any(|at| at.click.len() > MOST_CLICKS)
+        if !(1..=MAX_CAMERAS).contains(&file.camera.len()) || file.camera.iter().any(|at| at.click.len() > MOST_CLICKS)
         {
-            bail!("{name} must hold 1 to {MOST_CAMERAS} cameras, with {MOST_CLICKS} clicks each at most");
+            bail!("{name} must hold 1 to {MAX_CAMERAS} cameras, with {MOST_CLICKS} clicks each at most");
         }
         if !file.mount.is_finite() || !file.camera.iter().flat_map(|camera| &camera.click).all(Click::is_finite) {
             bail!("{name} holds `nan` or `inf`, expected a number; remove that click");

@@ -1,5 +1,6 @@
 //! Whoever agrees, presses and clicks: a person, or on a simulated rig a script.
 
+use std::io::{BufRead, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 const SIMULATOR_LIMIT: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: u64 = 200;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,7 +49,14 @@ impl Operator {
             return Ok(None);
         }
         eprint!("{prompt}");
-        std::io::stdin().lines().next().or(Some(Ok(String::new()))).transpose().into_diagnostic()
+        std::io::stdin()
+            .lock()
+            .take(MAX_ANSWER_BYTES)
+            .lines()
+            .next()
+            .or(Some(Ok(String::new())))
+            .transpose()
+            .into_diagnostic()
     }
 
     /// A stray Enter is no agreement.

@@ -5,7 +5,7 @@ mod port;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use miette::Result;
+use miette::{Result, bail};
 use rgbs::config::{Rig, from_disk};
 use rgbs_core::NODES;
 use rgbs_realsense::Offer;
@@ -20,6 +20,8 @@ use port::Found;
 const BY_PATH: &str = "/dev/serial/by-path";
 const BY_ID: &str = "/dev/serial/by-id";
 const RAW_BYTES: usize = 96;
+/// Each gets a thread.
+const MAX_PORTS: usize = 128;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,6 +48,9 @@ struct Entry {
 
 pub fn run(args: &Args, json: bool) -> Result<()> {
     let ports = ports(args)?;
+    if ports.len() > MAX_PORTS {
+        bail!("there are {} ports, expected {MAX_PORTS} at most; name only the rig's", ports.len());
+    }
     eprintln!("listening to {} serial ports", ports.len());
     let found: Vec<Found> = std::thread::scope(|scope| {
         let probes: Vec<_> =

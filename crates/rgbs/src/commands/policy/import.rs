@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
+use rgbs::config::{File, from_disk, replace};
 use rgbs_core::{ImageSettings, JOINT_NAMES, Manifest, SaliencySettings};
 use rgbs_policy::{Checkpoint, Options, Policy, Shape};
 use serde::Serialize;
@@ -49,10 +50,6 @@ struct Report {
     unknown_joints: Vec<String>,
 }
 
-fn read(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).into_diagnostic().wrap_err_with(|| format!("cannot read {}", path.display()))
-}
-
 /// What a dataset says. One that `rgbs export` wrote has a whole manifest.
 #[derive(Default)]
 struct Dataset {
@@ -62,14 +59,13 @@ struct Dataset {
 
 impl Dataset {
     fn read(folder: &Path) -> Result<Self> {
-        let invalid = |path: &Path| format!("{} is not valid", path.display());
-        let (info, manifest) = (folder.join("meta/info.json"), folder.join("meta").join(Manifest::FILE));
-        let parse = |text: String| Manifest::from_json(&text).into_diagnostic().wrap_err_with(|| invalid(&manifest));
+        let invalid = |file: &File| format!("{} is not valid", file.path.display());
+        let info = File::read(from_disk, &folder.join("meta/info.json"))?;
+        let manifest = info.beside(Manifest::FILE);
+        let parse = |file: File| Manifest::from_json(&file.text).into_diagnostic().wrap_err_with(|| invalid(&file));
         Ok(Self {
-            info: serde_json::from_str(read(&info)?.trim_start_matches('\u{feff}'))
-                .into_diagnostic()
-                .wrap_err_with(|| invalid(&info))?,
-            manifest: manifest.exists().then(|| read(&manifest).and_then(parse)).transpose()?,
+            info: serde_json::from_str(&info.text).into_diagnostic().wrap_err_with(|| invalid(&info))?,
+            manifest: manifest.exists().then(|| File::read(from_disk, &manifest).and_then(parse)).transpose()?,
         })
     }
 
@@ -145,7 +141,7 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     // Loading finds damaged weights now, and not at the robot.
     usable(folder, Policy::new(&checkpoint, Options::default()))?;
 
-    rgbs::config::replace(&path, manifest.to_json().as_bytes())?;
+    replace(&path, manifest.to_json().as_bytes())?;
 
     let Manifest { rate_hz, joints, cameras, image: ImageSettings { width, height, crop }, .. } = &manifest;
     let source = crop.map_or("the whole frame".into(), |crop| format!("a centre crop of {crop}"));

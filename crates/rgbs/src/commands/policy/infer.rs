@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
+use rgbs::config::read_at_most;
 use rgbs::tuning::plan_name;
 use rgbs_core::Blob;
 use rgbs_policy::{Checkpoint, Frame, Policy, Precision, Readings, Sampler, Sampling, Shape};
@@ -14,6 +15,8 @@ use serde::Serialize;
 use super::Setup;
 
 const STATE: &str = "observation.state";
+/// Over a thousand cases at the paper's size.
+const MAX_INPUT_MIB: u64 = 1024;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -137,7 +140,7 @@ fn part<T>(values: &[T], index: usize, count: usize) -> &[T] {
 pub fn run(Args { setup, input, output }: Args, json: bool) -> Result<()> {
     let checkpoint = setup.open()?;
     let unreadable = || format!("cannot read {} as safetensors", input.display());
-    let bytes = std::fs::read(&input).into_diagnostic().wrap_err_with(unreadable)?;
+    let bytes = read_at_most(&input, MAX_INPUT_MIB).into_diagnostic().wrap_err_with(unreadable)?;
     let tensors = &SafeTensors::deserialize(&bytes).into_diagnostic().wrap_err_with(unreadable)?;
     let cases = match tensors.tensor(STATE).as_ref().map(TensorView::shape) {
         Ok(&[cases, _, _]) if cases > 0 => Some(cases),
