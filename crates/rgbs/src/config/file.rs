@@ -1,74 +1,40 @@
 //! Reads a file, and points at the place in it where something is wrong.
 
 use std::fmt::Display;
-use std::io::{self, Read as _, Write};
+use std::io::{self, Read as _};
 use std::ops::Range;
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use miette::{LabeledSpan, NamedSource, Report, Result, miette};
-use rgbs_camera::edit::written_like;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml_edit::DocumentMut;
+use toml::de::Deserializer;
+
+use super::whole::Whole;
 
 const FORMAT: i64 = 1;
-/// A URDF of this rig with every visual and transmission is under 100 kB.
-const MAX_BYTES: u64 = 4 << 20;
+/// A file with a longer line is not quoted in errors.
+const MAX_SHOWN_BYTES: usize = 1000;
+/// A URDF of this rig with every visual and transmission is under 100 kB. Parsed TOML can be 200 times its size.
+const MAX_MIB: u64 = 1;
 
 /// Where files come from: the disk, the binary, or a recording.
 pub trait Read: Fn(&Path) -> io::Result<String> + Copy {}
 impl<T: Fn(&Path) -> io::Result<String> + Copy> Read for T {}
 
+pub fn read_at_most(path: &Path, mib: u64) -> io::Result<Vec<u8>> {
+    let (file, most, mut bytes) = (std::fs::File::open(path)?, mib << 20, Vec::new());
+    // A device or a pipe has no length.
+    if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+        return Err(io::Error::other(format!("it is over {mib} MiB, the limit for such a file")));
+    }
+    Ok(bytes)
+}
+
 pub fn from_disk(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(io::Error::other("it is over 4 MiB, the limit for a configuration file"));
-    }
+    let bytes = read_at_most(path, MAX_MIB)?;
     String::from_utf8(bytes).map_err(|error| io::Error::other(format!("{error}; save it as UTF-8")))
-}
-
-/// Writes a file so that it is whole, old or new, whenever the power fails. It keeps its owners, as far as this user
-/// may give them, since the daemon reads it as another user.
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let partial = path.with_added_extension("partial");
-    let write = || {
-        let mut file = std::fs::File::create(&partial)?;
-        file.write_all(bytes)?;
-        if let Ok(old) = path.metadata() {
-            let new = file.metadata()?;
-            if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
-                let _ =
-                    fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
-            }
-            file.set_permissions(old.permissions())?;
-        }
-        file.sync_all()?;
-        std::fs::rename(&partial, path)?;
-        std::fs::File::open(path.with_file_name("."))?.sync_all()
-    };
-    write().map_err(|error| miette!("cannot write {}: {error}", path.display()))
-}
-
-/// Changes a TOML file as it is now. Its comments and line ends stay, and a link is followed, not replaced.
-pub fn edit(path: &Path, change: impl FnOnce(&mut DocumentMut)) -> Result<()> {
-    let unusable = |error: &dyn Display| miette!("cannot update {}: {error}", path.display());
-    let file = File::read(from_disk, &path.canonicalize().map_err(|error| unusable(&error))?)?;
-    let mut document: DocumentMut = file.text.parse().map_err(|error| unusable(&error))?;
-    change(&mut document);
-    replace(&file.path, written_like(&file.text, &document).as_bytes())
-}
-
-/// Whether it wrote the file. One that is there already may have been edited, so it is kept.
-pub fn write_new(path: &Path, bytes: &[u8]) -> Result<bool> {
-    if path.exists() {
-        return Ok(false);
-    }
-    let folder = path.with_file_name("");
-    std::fs::create_dir_all(&folder).map_err(|error| miette!("cannot make {}: {error}", folder.display()))?;
-    replace(path, bytes).map(|()| true)
 }
 
 #[derive(Clone)]
@@ -83,30 +49,88 @@ impl File {
         Ok(Self { path: path.into(), text: text.trim_start_matches('\u{feff}').into() })
     }
 
-    /// A path that this file names.
     pub fn beside(&self, path: impl AsRef<Path>) -> PathBuf {
         self.path.parent().unwrap_or(Path::new("")).join(path)
+    }
+
+    /// A path that this file names. The daemon runs as another user, so `~` would not mean the same to it.
+    pub fn named(&self, path: &Spanned<PathBuf>) -> Result<PathBuf> {
+        let text = path.get_ref().to_string_lossy();
+        // In double quotes, the start of `\nodes.toml` is a line end.
+        if text.starts_with('~') || text.contains(|c: char| c == '\\' || c.is_control()) || text.trim() != text {
+            let expected = "one from this file's folder or from /, with no `~`, no `\\` and no space at its ends";
+            return Err(self.error(path.span(), format!("the path is {text:?}, expected {expected}")));
+        }
+        Ok(self.beside(path.get_ref()))
     }
 
     /// Checks the version first, since a later format's keys would only be reported as unknown.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         #[derive(Deserialize)]
         struct Versioned {
-            format: Spanned<i64>,
+            format: Option<Spanned<i64>>,
         }
-        let blame = |error: toml::de::Error| self.error(error.span().unwrap_or_default(), error.message());
-        let Versioned { format } = toml::from_str(&self.text).map_err(blame)?;
-        if *format.get_ref() != FORMAT {
-            let problem =
-                format!("`format` is {}, expected {FORMAT}; a later format needs a later rgbs", format.get_ref());
-            return Err(self.error(format.span(), problem));
+        match self.deserialize::<Versioned>()?.format {
+            None => Err(miette!("{}: it has no `format`; begin it with `format = {FORMAT}`", self.path.display())),
+            Some(format) if *format.get_ref() != FORMAT => {
+                let problem =
+                    format!("`format` is {}, expected {FORMAT}; a later format needs a later rgbs", format.get_ref());
+                Err(self.error(format.span(), problem))
+            }
+            Some(_) => self.deserialize(),
         }
-        toml::from_str(&self.text).map_err(blame)
+    }
+
+    fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
+        let document = Deserializer::parse(&self.text).map_err(|error| {
+            let span = error.span().unwrap_or_default();
+            let fix = syntax_fix(self.line_at(span.start).1);
+            self.error(span, format!("{}; {fix}", error.message()))
+        })?;
+        T::deserialize(Whole(document))
+            .map_err(|error| self.error(error.span().unwrap_or_default(), in_plain_words(error.message())))
+    }
+
+    /// Points at the first entry that is too many.
+    pub fn require_at_most<T>(&self, most: usize, what: &str, entries: &[Spanned<T>]) -> Result<()> {
+        let problem = format!("it has {} {what}, expected {most} at most", entries.len());
+        entries.get(most).map_or(Ok(()), |extra| Err(self.error(extra.span(), problem)))
+    }
+
+    /// Its number and its text.
+    fn line_at(&self, offset: usize) -> (usize, &str) {
+        let index = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+        (index + 1, self.text.lines().nth(index).unwrap_or_default())
     }
 
     pub fn error(&self, span: Range<usize>, problem: impl Display) -> Report {
         let name = self.path.display().to_string();
+        if self.text.lines().any(|line| line.len() > MAX_SHOWN_BYTES) {
+            return miette!("{name}: {problem} (line {})", self.line_at(span.start).0);
+        }
         miette!(labels = vec![LabeledSpan::underline(span)], "{name}: {problem}")
             .with_source_code(NamedSource::new(name, self.text.clone()))
     }
+}
+
+fn syntax_fix(line: &str) -> String {
+    // Curly quotes, minus signs and no-break spaces come with pasted text, and look like the right ones.
+    match line.chars().take_while(|c| *c != '#').find(|c| !c.is_ascii() && !c.is_alphabetic()) {
+        Some(odd) => format!("the line holds `{odd}` (U+{:04X}), so type it again", u32::from(odd)),
+        None => "TOML has `key = value` lines, text in quotes, paths with /, and numbers like 0.5, with no unit".into(),
+    }
+}
+
+/// serde names Rust's types.
+fn in_plain_words(message: &str) -> String {
+    let mismatch = message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
+    let Some((found, kind)) = mismatch else { return message.into() };
+    let expected = match kind {
+        "f32" | "f64" => "a number, with no quotes",
+        "i64" | "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number, with no point or quotes",
+        "a string" | "path string" => "text in quotes",
+        "a sequence" => "a list in square brackets, or tables headed [[like this]]",
+        _ => kind,
+    };
+    format!("found {found}, expected {expected}")
 }

@@ -15,10 +15,12 @@ use toml::Spanned;
 
 use super::file::{File, Read};
 use super::masks::Masks;
+use super::mount::raise_floor;
 use super::observation::ObservationEntry;
 use super::{Computing, Rig};
 
 const MAX_TIME_LIMIT_S: f64 = 86_400.0;
+const MAX_TASKS: usize = 1000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,12 +58,13 @@ impl Task {
         if name.is_empty() || name.starts_with('.') || name.contains(['/', '\0']) {
             bail!("{name:?} is no task's name, expected the name of a file in tasks/ without `.toml`");
         }
+        let help = "a task's file ends in `.toml`, and its name leaves that out; `rgbs task list` names the tasks";
         let file = File::read(read, &rig.tasks_folder().join(format!("{name}.toml")))
-            .map_err(|error| miette!(help = "`rgbs task list` names the tasks", "{error}"))?;
+            .map_err(|error| miette!(help = help, "{error}"))?;
         let task: TaskFile = file.parse()?;
         let tighten = |tighter: Spanned<Tighter>| {
             let mut wanted = *tighter.get_ref();
-            wanted.workspace.iter_mut().for_each(|workspace| super::rig::raise_floor(workspace, rig.mount_error_m));
+            wanted.workspace.iter_mut().for_each(|workspace| raise_floor(workspace, rig.mount_error_m));
             rig.limits.tightened(&wanted).map_err(|error| file.error(tighter.span(), error))
         };
         let limits = task.limits.map_or(Ok(rig.limits), tighten)?;
@@ -80,7 +83,10 @@ impl Task {
         let TaskFile { sampler, steps, deep_every, precision, device, .. } = task;
         let usual = Options { sampler: Some(Sampler::Ddim), steps: Some(USUAL_STEPS), ..Options::default() };
         Ok(Self {
-            policy: task.policy.map(|policy| Spanned::new(policy.span(), file.beside(policy.get_ref()))),
+            policy: task
+                .policy
+                .map(|policy| file.named(&policy).map(|path| Spanned::new(policy.span(), path)))
+                .transpose()?,
             manifest: manifest.map_err(|error| file.error(observation.clone().unwrap_or_default(), error))?,
             observation,
             masks: task.masks.map(Spanned::into_inner).unwrap_or_default(),
@@ -95,7 +101,11 @@ impl Task {
         let entries =
             std::fs::read_dir(folder).map_err(|error| miette!("cannot read {}: {error}", folder.display()))?;
         let name = |entry: std::fs::DirEntry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned());
-        let mut names: Vec<String> = entries.flatten().filter_map(name).filter(|name| !name.starts_with('.')).collect();
+        let names = entries.flatten().filter_map(name).filter(|name| !name.starts_with('.'));
+        let mut names: Vec<String> = names.take(MAX_TASKS + 1).collect();
+        if names.len() > MAX_TASKS {
+            bail!("{} holds over {MAX_TASKS} tasks, which is the limit; move some away", folder.display());
+        }
         names.sort();
         Ok(names)
     }

@@ -78,6 +78,9 @@ pub struct StatusReport {
     pub state: State,
     /// The rig file, by its real path.
     pub rig: String,
+    /// Where the daemon keeps its state and the recordings of faults.
+    #[serde(default)]
+    pub state_folder: String,
     pub task: Option<String>,
     /// Still enabling, clearing, going home, releasing or braking.
     pub busy: bool,
@@ -104,6 +107,13 @@ pub struct StatusReport {
     /// Slots of the policy's grid for which some sensor had nothing new.
     pub repeated_observations: u64,
     pub stages: Vec<Summary>,
+}
+
+impl StatusReport {
+    /// What is wrong with each device, after its name.
+    pub fn device_faults(&self) -> impl Iterator<Item = String> {
+        self.devices.iter().filter_map(|device| Some(format!("{}: {}", device.name, device.report.fault.as_ref()?)))
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

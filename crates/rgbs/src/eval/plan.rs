@@ -29,7 +29,7 @@ struct Entries {
 #[serde(deny_unknown_fields)]
 struct PolicyEntry {
     name: String,
-    folder: Option<PathBuf>,
+    folder: Option<Spanned<PathBuf>>,
     builtin: Option<Builtin>,
     /// In place of the plan's.
     conditions: Option<Vec<Condition>>,
@@ -61,6 +61,7 @@ impl PlanFile {
     pub fn load(path: &Path, place: Place) -> Result<Self> {
         let file = File::read(from_disk, path)?;
         let Entries { task, starts, seed, conditions, time_limit, policy, .. } = file.parse()?;
+        file.require_at_most(Plan::MAX_POLICIES, "policies", &policy)?;
         let limit = |limit: Spanned<f64>| match *limit.get_ref() {
             _ if place == Place::Rig => Err(file.error(limit.span(), "on a rig the task file sets `time_limit`")),
             seconds @ 1.0..=600.0 => Ok(Duration::from_secs_f64(seconds)),
@@ -68,7 +69,7 @@ impl PlanFile {
         };
         let time_limit = time_limit.map(limit).transpose()?;
         let source = |entry: &Spanned<PolicyEntry>| match (&entry.get_ref().folder, entry.get_ref().builtin) {
-            (Some(folder), None) => std::path::absolute(file.beside(folder)).map(Source::Folder).into_diagnostic(),
+            (Some(folder), None) => std::path::absolute(file.named(folder)?).map(Source::Folder).into_diagnostic(),
             (None, Some(builtin)) if place == Place::Simulator => Ok(Source::Builtin(builtin)),
             _ => Err(file.error(entry.span(), "a policy needs a `folder`, or with --sim a `builtin` in its place")),
         };

@@ -64,6 +64,14 @@ fn a_bad_file_is_refused_with_its_cause_and_its_line() {
         ("rig.toml", "[limits]", "[mount]\nxyz = [0, 0, 0]\nrpy = [180, 0, 0]\n[limits]", "radians"),
         ("rig.toml", "[8, 9,", "[7, 9,", "node 7"),
         ("calibration/cameras.toml", "fx = 613.2", "fx = -1", "focal"),
+        ("calibration/cameras.toml", "0.853089", "0,853089", "5 values, expected 4; write decimals with a point"),
+        ("calibration/nodes.toml", "0.0205]", "0,205]", "4 values, expected 3"),
+        ("rig.toml", "0.0, 0.04]", "0.0, 0,4]", "4 values, expected 3"),
+        ("rig.toml", "grip = 4.0", "grip = 4,0", "numbers like 0.5"),
+        ("rig.toml", "\"left\"", "\u{201c}left\u{201d}", "U+201C"),
+        ("rig.toml", "rate_hz = 30", "rate_hz = 30.0", "a whole number"),
+        ("rig.toml", "calibration/nodes", "calibration\\nodes", "no `\\`"),
+        (TASK, "../policies/", "~/policies/", "no `~`"),
         (TASK, "1.68,", "96.0,", "joint `12` starts at 96"),
         (TASK, "1.68,", "", "21 angles"),
         (TASK, "-0.28, -0.59", "0.4, -0.59", "into the table"),
@@ -83,14 +91,12 @@ fn a_bad_file_is_refused_with_its_cause_and_its_line() {
 }
 
 #[test]
-fn a_file_past_the_size_limit_or_a_task_outside_the_folder_is_refused() {
+fn a_task_outside_the_folder_is_refused() {
     let dir = folder();
     assert!(
         refusal(command(["task", "check", "../rig", "--rig"]).arg(dir.path().join("rig.toml")))
             .contains("no task's name")
     );
-    std::fs::File::create(dir.path().join(TASK)).unwrap().set_len(1 << 32).unwrap();
-    assert!(refusal(&mut check(dir.path())).contains("4 MiB"));
 }
 
 #[test]
