@@ -26,6 +26,7 @@ from torch import Tensor
 from train_unet import DEMO, PROGRESS
 
 from lerobot_policy_rgbs.fusion import with_saliency
+from lerobot_policy_rgbs.offsets import from_offsets
 
 WIDE = "wide"
 # The options of train_unet.py for each policy but the demo's own.
@@ -138,7 +139,10 @@ class Trained:
         for timestep in scheduler.timesteps:
             output = unet(plan.numpy(), np.full(len(plan), int(timestep)), condition)
             plan = scheduler.step(torch.from_numpy(output), timestep, plan).prev_sample
-        executed: Tensor = self.processors[1](plan[:, config.n_obs_steps - 1 :][:, : config.n_action_steps])
+        rows, newest = plan[:, config.n_obs_steps - 1 :], state.unflatten(0, (len(plan), -1))[:, -1]
+        executed: Tensor = self.processors[1](
+            from_offsets(rows, newest, config.relative_joints)[:, : config.n_action_steps]
+        )
         return executed
 
     def calibration(self, part: str) -> list[Inputs]:

@@ -23,6 +23,7 @@ from lerobot_policy_rgbs.modeling_rgbs_diffusion import RgbsDiffusionPolicy
 
 DEMO = Path(__file__).resolve().parents[2] / "crates/rgbs/demo-policy"
 PAPER = dict(n_obs_steps=5, horizon=24, n_action_steps=16, kernel_size=5, diffusion_step_embed_dim=128)
+PAPER |= dict(relative_joints=0, clip_sample_range=1)
 PROGRESS = "progress.json"
 WARM_UP_STEPS = 30
 SAVE_PERIOD_S = 240
