@@ -14,6 +14,14 @@ use crate::{Cause, FORMAT, Header, Outcome, RecordError, check_manifest, folder}
 
 /// On disk and decoded alike. Thirty minutes of two cameras at 224x224 and 20 Hz decode to 11 GiB.
 pub(crate) const MAX_GIB: u64 = 16;
+/// More than everything but the images takes in a second.
+const OTHER_BYTES_PER_S: f64 = 1e6;
+
+/// The longest recording of such observations that can be read again, with a tenth to spare.
+pub fn longest_readable(Manifest { image, cameras, rate_hz, .. }: &Manifest) -> Duration {
+    let images = (3 * image.width * image.height * cameras.len()) as f64 * f64::from(*rate_hz);
+    Duration::from_secs_f64(0.9 * (MAX_GIB << 30) as f64 / (images + OTHER_BYTES_PER_S))
+}
 
 /// A recording in memory. Each list is in the order written.
 #[derive(Clone, Debug)]

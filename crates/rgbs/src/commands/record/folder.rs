@@ -1,16 +1,19 @@
 //! Whether new takes belong with those that a folder already holds.
 
 use std::path::Path;
+use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, bail, miette};
 use rgbs::daemon::protocol::{Request, call};
 use rgbs::daemon::recorder::Settings;
+use rgbs::options::MAX_TAKE;
 use rgbs::provenance::sha256;
 use rgbs_record::{Header, RecordError};
 
 pub struct Folder {
     pub task: String,
     pub episodes: usize,
+    pub longest_take: Duration,
     /// What has changed since its last episode, and does not stop an export.
     pub notes: Vec<String>,
 }
@@ -22,7 +25,8 @@ pub fn check(dir: &Path) -> Result<Folder> {
     let nearest = dir.ancestors().find(|dir| dir.exists()).unwrap_or(Path::new("."));
     rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)
         .map_err(|error| miette!("cannot write in {}: {error}; name a folder of your own", nearest.display()))?;
-    let mut folder = Folder { task: now.task.clone(), episodes: episodes.len(), notes: Vec::new() };
+    let longest_take = rgbs_record::longest_readable(&now.manifest).min(MAX_TAKE);
+    let mut folder = Folder { task: now.task.clone(), episodes: episodes.len(), longest_take, notes: Vec::new() };
     let read =
         |path| Some((path, Header::read(path))).filter(|(_, read)| !matches!(read, Err(RecordError::Damaged { .. })));
     let Some((last, then)) = episodes.iter().rev().map(AsRef::as_ref).find_map(read) else { return Ok(folder) };

@@ -31,6 +31,7 @@ pub struct Session<'a> {
     seed: u64,
     /// In the folder, with those of earlier days.
     episodes: usize,
+    longest_take: Duration,
     /// What `redo` would set aside between takes, and what `undo` would bring back. Only this sitting's.
     last_kept: Option<PathBuf>,
     set_aside: Vec<PathBuf>,
@@ -52,6 +53,7 @@ impl<'a> Session<'a> {
             lost_take: false,
             seed: args.seed.unwrap_or(if args.policy { fresh_seed() } else { 0 }),
             episodes: folder.episodes,
+            longest_take: folder.longest_take,
             last_kept: None,
             set_aside: Vec::new(),
             caption: None,
@@ -89,8 +91,11 @@ impl<'a> Session<'a> {
             let typed = input.next(self.resume, POLL);
             let pulled = self.take.as_mut().map(Take::pull).transpose();
             match pulled.inspect_err(|_| (self.take, self.lost_take) = (None, true))? {
-                Some(piece) if piece.seconds > MAX_TAKE.as_secs_f64() + 1.0 => {
-                    bail!("the take has lasted {} minutes, which is the limit", MAX_TAKE.as_secs() / 60)
+                Some(piece) if piece.seconds > self.longest_take.as_secs_f64() + 1.0 => {
+                    bail!(
+                        "the take has lasted {} s, which is the limit for images of this size",
+                        self.longest_take.as_secs()
+                    )
                 }
                 piece => piece.and_then(|piece| piece.interruption).map_or(Ok(()), |why| bail!("{why}"))?,
             }
