@@ -150,6 +150,8 @@ fn each_condition_changes_only_what_it_should() {
     assert!(matches!(masks_of(Condition::FixedMask)[..], [(false, _), (true, _)]));
     assert_eq!(masks_of(Condition::MovingMask), [(true, 20); 3]);
 
+    assert!(matches!(masks_of(Condition::MaskedOffset(300))[..], [(false, _), (true, _)]));
+    assert_eq!(views(Condition::MaskedOffset(300), 1), views(Condition::Offset(300), 1));
     for (view, clear) in views(Condition::Offset(300), 1).iter().zip(&clear) {
         assert_eq!(view.image, clear.image);
         for (blob, clear) in view.blobs.iter().zip(&clear.blobs) {
