@@ -53,6 +53,7 @@ impl Checkpoint {
             HeadSettings::Mlp(settings) => Mlp::build(&mut inventory, &config, settings).map(drop),
             HeadSettings::Act(settings) => Act::build(&mut inventory, &config, settings).map(drop),
         }?;
+        config.offset_periods(&mut inventory)?;
         inventory.finish()?;
 
         let processors = Processors::read(folder, &config)?;

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::backbone::map_shape;
 use crate::folder::{Folder, parse};
 use crate::fusion::ATTENTION_HEADS;
+use crate::layers::Builder;
 use crate::sampler::Schedule;
 use crate::{Fusion, PolicyError, Result, act, mlp, unet};
 
@@ -201,6 +202,12 @@ impl Config {
 
     pub fn schedule(&self) -> Option<&Schedule> {
         if let HeadSettings::Diffusion(_, schedule) = &self.head { Some(schedule) } else { None }
+    }
+
+    /// An offset so many periods ahead is in normalised units. The plugin's `offsets.py` says why others are scaled.
+    pub fn offset_periods(&self, builder: &mut impl Builder) -> Result<f32> {
+        let stored = (self.shape.relative_joints > 0).then(|| builder.buffer("offset_periods", &[1])).transpose()?;
+        Ok(stored.into_iter().flatten().next().unwrap_or(1.0))
     }
 
     pub fn group_norm(&self) -> bool {

@@ -17,9 +17,6 @@ use crate::processor::Processors;
 use crate::unet::Unet;
 use crate::{Checkpoint, Frame, Options, PolicyError, Result, Sampling, Shape};
 
-/// An offset this many periods ahead is in normalised units. The plugin's `offsets.py` says why others are scaled.
-const UNIT_OFFSET_PERIODS: f32 = 16.0;
-
 pub struct Policy {
     shape: Shape,
     options: Options,
@@ -30,6 +27,7 @@ pub struct Policy {
     engine: Engine,
     encoder: Encoder<Conv>,
     head: Head,
+    offset_periods: f32,
     encoder_bytes: usize,
     packed_bytes: usize,
     /// Each observation's vector, oldest first. Empty while the newest is not encoded yet.
@@ -97,6 +95,7 @@ impl Policy {
             processors: processors.clone(),
             preparers: cameras.map(|(camera, scaling)| Preparer::new(config, camera, scaling)).collect(),
             batch: config.batch(),
+            offset_periods: config.offset_periods(&mut loader)?,
             packed_bytes: loader.packed_bytes,
             encoder_bytes,
             engine,
@@ -269,7 +268,7 @@ impl Policy {
         let mut plan = self.run_head(noise)?;
         let state = self.newest.as_ref().map_or(&[][..], |newest| &newest.state[..self.shape.relative_joints]);
         for (periods, row) in (1..).zip(plan.chunks_exact_mut(self.shape.action_dim)) {
-            let reach = (periods as f32 / UNIT_OFFSET_PERIODS).sqrt();
+            let reach = (periods as f32 / self.offset_periods).sqrt();
             row.iter_mut().zip(state).for_each(|(value, state)| *value = state + reach * *value);
         }
         if let Some(ensemble) = &mut self.ensemble {

@@ -24,10 +24,7 @@ def encode(encoders: list[DiffusionRgbEncoder], fusion: Fusion, batch: Batch) ->
     for encoder, group in zip(encoders, images.chunk(len(encoders), dim=1), strict=True):
         assert isinstance(encoder.backbone, Backbone)
         views.append(fusion.view(encoder.backbone, _resize_and_crop(encoder, group.flatten(0, 1))))
-        keypoints = encoder.pool(views[-1].maps).flatten(1)
-        if fusion.training and fusion.keypoint_noise:
-            # The head then reads the hand's pose from the joints, and not from keypoints that an occluder can move.
-            keypoints = keypoints + fusion.keypoint_noise * torch.randn_like(keypoints)
+        keypoints = fusion.jitter(encoder.pool(views[-1].maps)).flatten(1)
         features.append(encoder.out(keypoints).relu().unflatten(0, group.shape[:2]))
     touch = batch[TOUCH].flatten(0, 1) if TOUCH in batch else None
     fused = fusion(torch.cat(features, dim=1), views, touch)

@@ -104,6 +104,12 @@ class Fusion(nn.Module):
                 self.saliency, shape = saliency_network(1 + max(backbone.middle_stage, 1), config.image_size)
                 self.join = zeroed(nn.Conv2d(shape[0], backbone.middle_shape[0], 1))
 
+    def jitter(self, places: Tensor) -> Tensor:
+        """In training. The head then reads the hand's pose from the joints, and not from what an occluder can move."""
+        return (
+            places + self.keypoint_noise * torch.randn_like(places) if self.training and self.keypoint_noise else places
+        )
+
     def view(self, backbone: Backbone, images: Tensor) -> View:
         """Runs the backbone on images that are drawn on, resized and cropped."""
         if self.kind == "intermediate":
@@ -137,7 +143,7 @@ class Fusion(nn.Module):
                 features = features + self.to_nodes(features, scaled[..., None] * self.node_gain + self.node_embedding)
                 for view in views:
                     cells = view.maps.flatten(2).transpose(1, 2)
-                    cells = torch.cat([cells, self.pos_grid.expand(len(cells), -1, -1)], dim=-1)
+                    cells = torch.cat([cells, self.pos_grid + self.jitter(cells.new_zeros(len(cells), 1, 2))], dim=-1)
                     queries = felt.repeat_interleave(len(cells) // count, dim=0)[:, None]
                     extras.append(self.to_cells(queries, cells).view(count, -1))
         return Fused(features, torch.cat(extras, dim=1), loss)

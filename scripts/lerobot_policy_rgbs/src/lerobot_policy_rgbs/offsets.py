@@ -7,7 +7,7 @@ fewer periods ahead have smaller offsets, and are the ones that get executed, so
 import torch
 from torch import Tensor
 
-# An offset this many periods ahead is not magnified. `crates/policy` has the same figure.
+# An offset this many periods ahead is not magnified.
 UNIT_OFFSET_PERIODS = 16
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .fusion import Batch, Statistics, with_saliency
+from .offsets import UNIT_OFFSET_PERIODS
 from .settings import RgbsSettings
 
 MANIFEST = "rgbs.json"
@@ -39,6 +40,9 @@ class RgbsPolicy(PreTrainedPolicy):
             self.build(None, None)
         else:
             self.build(config.backbone_weights_repo, dataset_stats)
+        if config.relative_joints:
+            # For `rgbs`. One that does not know of offsets refuses the tensor, where it would pass over the setting.
+            self.register_buffer("offset_periods", torch.tensor([float(UNIT_OFFSET_PERIODS)]))
         self.reset()  # type: ignore[no-untyped-call]
 
     def build(self, repo: str | None, statistics: Statistics | None) -> None:

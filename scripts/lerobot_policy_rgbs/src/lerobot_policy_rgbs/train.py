@@ -16,7 +16,7 @@ from lerobot.scripts import lerobot_train
 from .cpu_layers import use_cpu_layers
 from .policy import RgbsPolicy
 
-# Samples beyond this are decoded each time. The demo's 37,000 take about 1 GB.
+# Samples beyond this are decoded each time. The demo's 19,000 take about 0.5 GB.
 MAX_KEPT_BYTES = 4 << 30
 
 type Sample = dict[str, Any]
