@@ -9,6 +9,7 @@ import argparse
 import csv
 import json
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -102,6 +103,16 @@ def margin(pair: Row) -> str:
     return f"{100 * float(pair['difference']):+.0f} points (p = {float(pair['p']):.2g})"
 
 
+def require_same_budget(work: Path, budget: dict[str, object]) -> None:
+    """Finished stages are kept, so other settings on resuming would reach only some of the policies."""
+    path = work / "budget.json"
+    if not path.exists():
+        work.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(budget))
+    if (begun := json.loads(path.read_text())) != budget:
+        sys.exit(f"error: {work} was begun with {begun}, not {budget}: repeat those options, or name another --work")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--size", choices=["small", "paper"], default="small", help="`paper` needs a GPU (small)")
@@ -114,6 +125,7 @@ def main() -> None:
     args, options = parser.parse_known_args()
     is_small = args.size == "small"
     work = (args.work or ROOT / f"runs/study-{args.size}").resolve()
+    require_same_budget(work, {"size": args.size, "episodes": args.episodes, "options": options})
     jobs = args.jobs or (len(os.sched_getaffinity(0)) if is_small else 1)
     if jobs > 1:
         os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -134,7 +146,6 @@ def main() -> None:
         path.write_text(plan(task, STUDY[task], args.starts))
         rgbs("eval", "run", path, "--sim", "--out", results, "--device", args.device)
         tables.append(f"### `{task}`\n\n{table(results, STUDY[task])}\n")
-    (work / "tables.md").write_text("\n".join(tables))
     print(*tables, sep="\n")
 
 

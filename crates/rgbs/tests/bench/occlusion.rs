@@ -150,8 +150,11 @@ fn each_condition_changes_only_what_it_should() {
     assert!(matches!(masks_of(Condition::FixedMask)[..], [(false, _), (true, _)]));
     assert_eq!(masks_of(Condition::MovingMask), [(true, 20); 3]);
 
-    assert!(matches!(masks_of(Condition::MaskedOffset(300))[..], [(false, _), (true, _)]));
-    assert_eq!(views(Condition::MaskedOffset(300), 1), views(Condition::Offset(300), 1));
+    let [both, masked, offset] = [Condition::MaskedOffset(300), Condition::FixedMask, Condition::Offset(300)]
+        .map(|condition| views(condition, 60));
+    for ((both, masked), offset) in both.iter().zip(&masked).zip(&offset) {
+        assert!(both.image == masked.image && both.blobs == offset.blobs);
+    }
     for (view, clear) in views(Condition::Offset(300), 1).iter().zip(&clear) {
         assert_eq!(view.image, clear.image);
         for (blob, clear) in view.blobs.iter().zip(&clear.blobs) {

@@ -44,6 +44,12 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn open(args: &'a Args, json: bool) -> Result<Self> {
         let folder = folder::check(&args.dir)?;
+        if let Some(span) = args.seconds.filter(|span| *span > folder.longest_take) {
+            bail!(
+                "--seconds is {span:?}, expected {} s at most for images of this size",
+                folder.longest_take.as_secs()
+            );
+        }
         let mut session = Self {
             args,
             json,
