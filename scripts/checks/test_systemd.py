@@ -93,7 +93,7 @@ def control_thread_stopped(daemon):
 def test_systemd_finds_nothing_wrong_with_the_unit(tmp_path):
     # It insists that the program is there.
     unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/usr/local/bin/rgbs", os.path.abspath(os.environ["RGBS_BIN"])))
+    unit.write_text(UNIT.read_text().replace("ExecStart=rgbs", "ExecStart=" + os.path.abspath(os.environ["RGBS_BIN"])))
     assert UNIT.name not in run("systemd-analyze", "verify", unit).stderr
 
 

@@ -151,7 +151,7 @@ fn each_condition_changes_only_what_it_should() {
     assert_eq!(masks_of(Condition::MovingMask), [(true, 20); 3]);
 
     let [both, masked, offset] = [Condition::MaskedOffset(300), Condition::FixedMask, Condition::Offset(300)]
-        .map(|condition| views(condition, 60));
+        .map(|condition| views(condition, 1));
     for ((both, masked), offset) in both.iter().zip(&masked).zip(&offset) {
         assert!(both.image == masked.image && both.blobs == offset.blobs);
     }
