@@ -61,6 +61,8 @@ def _policy(**options: Any) -> PreTrainedPolicy:
 
 
 if __name__ == "__main__":
+    # A dead unit's momentum decays into denormal numbers, which slow some processors several times over.
+    torch.set_flush_denormal(True)
     # LeRobot gives a plugin no hook for either.
     with patch.multiple(lerobot_train, make_train_eval_datasets=_datasets, make_policy=_policy):
         lerobot_train.main()
