@@ -19,7 +19,7 @@ from harness import PRECISIONS, STEPS, Bench, Plan, Result, Target, progress, ta
 from lerobot.datasets import LeRobotDataset
 from lerobot.policies.factory import make_pre_post_processors
 from lerobot.utils.constants import OBS_STATE
-from networks import INT8, Array, Inputs, Network, Networks, drafting
+from networks import Array, Inputs, Network, Networks, drafting
 from safetensors.torch import load_file, save_file
 from timing import OPENVINO
 from torch import Tensor
@@ -179,7 +179,7 @@ class Trained:
             encoder, unet = (self.networks.openvino(part, "int8", self.calibration) for part in ("warm", "unet"))
             return {"action": self.actions(load_file(self.test_file), encoder, one_by_one(unet))}
 
-        return self.error(self.cached(f"openvino-{INT8}", make))
+        return self.error(self.cached(f"openvino-{self.networks.int8_name}", make))
 
     def rgbs_error(self, plan: Plan) -> tuple[float, float]:
         progress(f"{self.networks.folder.name}: the error of {plan}")
@@ -189,7 +189,7 @@ class Trained:
 
 
 def load(bench: Bench, name: str) -> Trained:
-    return Trained(bench, Networks(trained(bench, name), bench.threads))
+    return Trained(bench, Networks(trained(bench, name), bench))
 
 
 @cache

@@ -60,7 +60,7 @@ def source(bench: Bench, size: str) -> ActNetwork:
     if not (folder / "model.safetensors").exists():
         with drafting(folder) as draft:
             RandomPolicy(configure("act", size=SIZES[size])).save(draft)
-    return ActNetwork(folder, bench.threads)
+    return ActNetwork(folder, bench)
 
 
 def openvino_turn(bench: Bench, act: ActNetwork, precision: str) -> Callable[[], float]:

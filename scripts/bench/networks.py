@@ -14,7 +14,7 @@ import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 import openvino  # type: ignore[import-untyped]
 import torch
-from harness import progress
+from harness import Bench, progress
 from lerobot.configs import PreTrainedConfig
 from lerobot.policies.factory import get_policy_class
 from numpy.typing import NDArray
@@ -30,9 +30,7 @@ type Calibration = Callable[[str], Sequence[Inputs]]
 
 # The encoder on the newest frames, the encoder on the whole history, and one step of the U-Net.
 PARTS = ("warm", "cold", "unet")
-VNNI = "_vnni" in Path("/proc/cpuinfo").read_text() and "--avx2" not in sys.argv
-# What a quantised model depends on, for the names of cached files.
-INT8 = f"int8-{version('openvino')}-{version('nncf')}-{'vnni' if VNNI else 'fix'}"
+HAS_VNNI = "_vnni" in Path("/proc/cpuinfo").read_text()
 
 
 @contextmanager
@@ -61,7 +59,16 @@ class Encoders(nn.Module):
 @dataclass
 class Networks:
     folder: Path
-    threads: int
+    bench: Bench
+
+    @property
+    def vnni(self) -> bool:
+        return HAS_VNNI and not self.bench.avx2
+
+    @property
+    def int8_name(self) -> str:
+        """What a quantised model depends on, for the names of cached files."""
+        return f"int8-{version('openvino')}-{version('nncf')}-{'vnni' if self.vnni else 'fix'}"
 
     @cached_property
     def config(self) -> Any:
@@ -103,7 +110,7 @@ class Networks:
 
     def int8_file(self, part: str, calibration: Calibration | None) -> Path:
         """NNCF's post-training quantisation. Without `calibration` the model serves only for timing."""
-        path = self.folder / f"{part}-{INT8}.xml"
+        path = self.folder / f"{part}-{self.int8_name}.xml"
         if not path.exists():
             import nncf  # type: ignore[import-untyped]
 
@@ -114,7 +121,8 @@ class Networks:
                 # Without VNNI, OpenVINO's sums of full 8-bit products saturate. This halves its error there.
                 fix = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
                 data = nncf.Dataset([list(sample) for sample in samples])
-                model = nncf.quantize(model, data, subset_size=len(samples), advanced_parameters=None if VNNI else fix)
+                advanced = None if self.vnni else fix
+                model = nncf.quantize(model, data, subset_size=len(samples), advanced_parameters=advanced)
                 openvino.save_model(model, draft / path.name, compress_to_fp16=False)
         return path
 
@@ -129,7 +137,7 @@ class Networks:
 
     def onnx_runtime(self, part: str) -> Network:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads
+        options.intra_op_num_threads = self.bench.threads
         # Each session has its own threads, and the encoder's would otherwise spin on while the U-Net runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         session = onnxruntime.InferenceSession(self.onnx_file(part), options, providers=["CPUExecutionProvider"])
@@ -138,7 +146,7 @@ class Networks:
 
     def openvino(self, part: str, precision: str, calibration: Calibration | None = None) -> Network:
         model = self.int8_file(part, calibration) if precision == "int8" else self.onnx_file(part)
-        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": self.threads}
+        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": self.bench.threads}
         # In int8 OpenVINO chooses the precision of the layers that are left.
         hint = {} if precision == "int8" else {"INFERENCE_PRECISION_HINT": precision}
         request = openvino.Core().compile_model(model, "CPU", settings | hint).create_infer_request()

@@ -105,7 +105,7 @@ def peer_turn(bench: Bench, source: Networks, entry: Entry, modes: Sequence[str]
 
 def measure(bench: Bench, shape: str, entries: Sequence[Entry], modes: Sequence[str] = MODES) -> dict[Entry, Figures]:
     """Each entry's medians over the rounds."""
-    source = Networks(checkpoint(bench, shape), bench.threads)
+    source = Networks(checkpoint(bench, shape), bench)
     rounds: dict[Entry, list[Figures]] = {entry: [] for entry in entries}
     peers = {entry: peer_turn(bench, source, entry, modes) for entry in rounds if entry.engine != RGBS}
     for index in range(bench.rounds):

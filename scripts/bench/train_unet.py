@@ -15,9 +15,10 @@ import torch
 from lerobot.datasets import LeRobotDataset
 from lerobot.policies.factory import make_pre_post_processors
 from lerobot.utils.constants import ACTION, OBS_IMAGES, OBS_STATE
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
+from lerobot_policy_rgbs.cpu_layers import use_cpu_layers
 from lerobot_policy_rgbs.fusion import with_saliency
 from lerobot_policy_rgbs.modeling_rgbs_diffusion import RgbsDiffusionPolicy
 
@@ -51,16 +52,6 @@ def windows(data: dict[str, Tensor], config: Any, count: int) -> tuple[Tensor, T
     first, end = (torch.searchsorted(episodes, episodes[now], right=right) for right in (False, True))
     rows = (now + torch.arange(config.horizon) - config.n_obs_steps + 1).clamp(first, end - 1)
     return data["condition"][rows[:, : config.n_obs_steps]].flatten(1), data["action"][rows]
-
-
-def as_product(conv: nn.Conv1d) -> None:
-    """oneDNN's convolution would repack the weights three times a step, which for few rows is most of the cost."""
-
-    def forward(x: Tensor) -> Tensor:
-        taps = functional.pad(x, (int(conv.padding[0]),) * 2).unfold(2, conv.kernel_size[0], conv.stride[0])
-        return functional.linear(taps.transpose(1, 2).flatten(2), conv.weight.flatten(1), conv.bias).transpose(1, 2)
-
-    conv.forward = forward  # type: ignore[assignment]
 
 
 def save(policy: Any, folder: Path, progress: dict[str, float]) -> None:
@@ -126,9 +117,7 @@ def main() -> None:
         vars(config).update(PAPER, down_dims=tuple(args.widths), prediction_type=args.predict)
         policy, done = RgbsDiffusionPolicy(config, from_checkpoint=True), {"step": 0}
         policy.diffusion.rgb_encoder = demo.diffusion.rgb_encoder
-    for module in policy.diffusion.unet.modules():
-        if isinstance(module, nn.Conv1d):
-            as_product(module)
+    use_cpu_layers(policy.diffusion.unet)
     train(policy, torch.load(features), args, done["step"])
 
 
