@@ -19,8 +19,9 @@ from harness import PRECISIONS, STEPS, Bench, Plan, Result, Target, progress, ta
 from lerobot.datasets import LeRobotDataset
 from lerobot.policies.factory import make_pre_post_processors
 from lerobot.utils.constants import OBS_STATE
-from networks import Array, Inputs, Network, Networks, drafting
+from networks import Network, Networks
 from safetensors.torch import load_file, save_file
+from shapes import Array, Inputs, drafting
 from timing import OPENVINO
 from torch import Tensor
 from train_unet import DEMO, PROGRESS

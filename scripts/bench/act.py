@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 from harness import PRECISIONS, Bench, Plan, Result, Target, progress, table
-from networks import Array, Inputs, Networks, drafting
-from timing import AGREEMENT, OPENVINO, PAUSE_S, RGBS, Entry, rgbs_turn, rival
+from networks import Networks
+from shapes import Array, Inputs, drafting
+from timing import AGREEMENT, OPENVINO, PAUSE_S, RGBS, Entry, rival
 from torch import Tensor, nn
 
 # isort: split
@@ -84,7 +85,7 @@ def measure(bench: Bench, size: str) -> dict[Entry, float]:
     act, turns = source(bench, size), dict[Entry, Callable[[], float]]()
 
     def our_turn(plan: Plan) -> float:
-        return rgbs_turn(bench, act.folder, plan)["warm"]
+        return bench.turn(act.folder, plan)["warm"]
 
     for precision in PRECISIONS:
         turns[Entry(RGBS, Plan(precision))] = partial(our_turn, Plan(precision))

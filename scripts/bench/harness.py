@@ -1,7 +1,8 @@
-"""What the parts of peers.py share: the settings, the binary, and the form of a result."""
+"""What gpu.py and the parts of peers.py share: the settings, the binary, and the form of a result."""
 
 import json
 import shutil
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 ROOT = Path(__file__).resolve().parents[2]
 PRECISIONS = ("f32", "bf16", "int8")
 STEPS = 10
+
+type Figures = dict[str, float]
 
 
 class Plan(NamedTuple):
@@ -67,6 +70,15 @@ class Bench:
         held = ["--instruction-set=avx2"] if self.avx2 else []
         return self.rgbs("policy", command, folder, *plan.options(), "--threads", self.threads, *held, *words)
 
+    def turn(self, folder: Path, plan: Plan, *words: object) -> Figures:
+        report = self.policy("bench", folder, plan, "--runs", self.runs, *words)
+        figures = {key: value for key, value in report.items() if isinstance(value, float)}
+        return figures | {part: report[f"{part}_ms"]["p50"] for part in ("warm", "cold", "encode", "plan")}
+
+
+def medians(turns: Sequence[Figures]) -> Figures:
+    return {key: statistics.median(turn[key] for turn in turns) for key in turns[0]}
+
 
 def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
@@ -76,6 +88,17 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -
     """The first `labels` columns are text, and the rest figures."""
     rule = ["---"] * labels + ["---:"] * (len(head) - labels)
     return "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *rows])
+
+
+def own_table(title: str, turns: dict[str, Figures]) -> str:
+    """What only rgbs reports."""
+    keys = {"Encode ms": "encode", "Plan ms": "plan", "Load ms": "load_ms", "Weights MB": "weights_mb"}
+    keys |= {"Resident MB": "resident_mb", "Plan GB/s": "plan_gb_per_s", "Memory GB/s": "memory_gb_per_s"}
+
+    def cell(value: float) -> str:
+        return f"{value:.{(value < 100) + (value < 10)}f}"
+
+    return table([title, *keys], [[label, *(cell(own[key]) for key in keys.values())] for label, own in turns.items()])
 
 
 def write_rig(folder: Path) -> Path:

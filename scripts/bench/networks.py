@@ -1,64 +1,28 @@
 """A policy's networks as the peers run them. What is slow to make is kept in the policy's folder."""
 
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 import openvino  # type: ignore[import-untyped]
 import torch
 from harness import Bench, progress
-from lerobot.configs import PreTrainedConfig
-from lerobot.policies.factory import get_policy_class
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from shapes import Array, Inputs, Modules, drafting
 
-import lerobot_policy_rgbs  # noqa: F401
-
-type Array = NDArray[Any]
-type Inputs = tuple[Array, ...]
 type Network = Callable[..., Array]
 # From a part's name to real inputs for it.
 type Calibration = Callable[[str], Sequence[Inputs]]
 
-# The encoder on the newest frames, the encoder on the whole history, and one step of the U-Net.
-PARTS = ("warm", "cold", "unet")
 HAS_VNNI = "_vnni" in Path("/proc/cpuinfo").read_text()
 
 
-@contextmanager
-def drafting(folder: Path) -> Iterator[Path]:
-    """A folder whose files move into `folder` once all are written, the smallest last: a model is known by that one."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="draft-", dir=folder.parent) as name:
-        draft = Path(name)
-        yield draft
-        folder.mkdir(exist_ok=True)
-        for path in sorted(draft.iterdir(), key=lambda path: -path.stat().st_size):
-            path.replace(folder / path.name)
-
-
-class Encoders(nn.Module):
-    """Takes a batch of frames for each encoder, so that one call serves a shared encoder and separate ones alike."""
-
-    def __init__(self, encoder: nn.Module) -> None:
-        super().__init__()
-        self.encoders = encoder if isinstance(encoder, nn.ModuleList) else nn.ModuleList([encoder])
-
-    def forward(self, *frames: Tensor) -> Tensor:
-        return torch.cat([encoder(batch) for encoder, batch in zip(self.encoders, frames, strict=True)])
-
-
 @dataclass
-class Networks:
-    folder: Path
+class Networks(Modules):
     bench: Bench
 
     @property
@@ -69,35 +33,6 @@ class Networks:
     def int8_name(self) -> str:
         """What a quantised model depends on, for the names of cached files."""
         return f"int8-{version('openvino')}-{version('nncf')}-{'vnni' if self.vnni else 'fix'}"
-
-    @cached_property
-    def config(self) -> Any:
-        return PreTrainedConfig.from_pretrained(self.folder)
-
-    @cached_property
-    def policy(self) -> Any:
-        return get_policy_class(self.config.type).from_pretrained(self.folder).eval()
-
-    def module(self, part: str) -> Any:
-        model = self.policy.diffusion
-        return model.unet if part == "unet" else Encoders(model.rgb_encoder).eval()
-
-    def example(self, part: str) -> Inputs:
-        config, random = self.config, np.random.default_rng(0)
-        cameras = len(config.image_features)
-
-        def normal(*shape: int) -> Array:
-            return random.standard_normal(shape, dtype=np.float32)
-
-        if part == "unet":
-            width = config.robot_state_feature.shape[0] + cameras * 2 * config.spatial_softmax_num_keypoints
-            plan = normal(1, config.horizon, *config.action_feature.shape)
-            return plan, np.array([50]), normal(1, config.n_obs_steps * width)
-        colours, *size = next(iter(config.image_features.values())).shape
-        colours += getattr(config, "fusion", None) == "rgbs"
-        encoders = cameras if config.use_separate_rgb_encoder_per_camera else 1
-        batch = cameras // encoders * (config.n_obs_steps if part == "cold" else 1)
-        return tuple(normal(batch, colours, *size) for _ in range(encoders))
 
     def onnx_file(self, part: str) -> Path:
         path = self.folder / f"{part}.onnx"

@@ -1,35 +1,17 @@
 """Times rgbs and its peers on the same seeded weights, taking turns."""
 
 import statistics
-import sys
 import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import openvino  # type: ignore[import-untyped]
-from harness import PRECISIONS, STEPS, Bench, Plan, Result, Target, progress, table
-from networks import PARTS, Network, Networks, drafting
+from harness import PRECISIONS, STEPS, Bench, Figures, Plan, Result, Target, medians, own_table, progress, table
+from networks import Network, Networks
+from shapes import MODES, OTHER_SHAPES, PARTS, checkpoint
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "fixtures"))
-from random_policy import RandomPolicy, configure
-
-SHAPES: dict[str, dict[str, Any]] = {
-    "paper": dict(size=(224, 224), n_obs_steps=5, horizon=24, n_action_steps=16, down_dims=(512, 1024, 2048)),
-    "compact": dict(size=(128, 128), n_obs_steps=2, horizon=16, n_action_steps=8, down_dims=(128, 256, 512)),
-}
-# No kernel was tuned on these.
-OTHER_SHAPES: dict[str, dict[str, Any]] = {
-    "long": dict(cameras=("a", "b", "c"), size=(96, 128), use_separate_rgb_encoder_per_camera=True, joints=14)
-    | dict(n_obs_steps=2, horizon=64, n_action_steps=32, down_dims=(256, 512, 1024)),
-    "grouped": dict(cameras=("a",), size=(96, 96), crop_shape=(84, 84), use_group_norm=True, joints=2)
-    | dict(n_obs_steps=2, horizon=8, n_action_steps=4, down_dims=(192, 384, 768)),
-    "deep": dict(size=(120, 160), vision_backbone="resnet34", joints=7, kernel_size=3)
-    | dict(n_obs_steps=3, horizon=48, n_action_steps=16, down_dims=(96, 200, 320, 456)),
-}
-MODES = ("warm", "cold")
 # Long enough for the last engine's threads to stop spinning.
 PAUSE_S = 0.3
 # A slow engine's turn is cut short after this.
@@ -48,28 +30,10 @@ class Entry(NamedTuple):
     plan: Plan
 
 
-type Figures = dict[str, float]
-
-
-def checkpoint(bench: Bench, shape: str) -> Path:
-    folder = bench.work / shape
-    if not (folder / "model.safetensors").exists():
-        settings: dict[str, Any] = {"use_separate_rgb_encoder_per_camera": False} | (SHAPES | OTHER_SHAPES)[shape]
-        with drafting(folder) as draft:
-            RandomPolicy(configure(**settings)).save(draft)
-    return folder
-
-
 def rival(precision: str) -> Entry:
     """On a CPU without bf16 instructions, OpenVINO takes a request for bf16 and runs f32."""
     has_bf16 = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return Entry(OPENVINO, Plan("f32" if precision == "bf16" and not has_bf16 else precision))
-
-
-def rgbs_turn(bench: Bench, folder: Path, plan: Plan) -> Figures:
-    report = bench.policy("bench", folder, plan, "--runs", bench.runs)
-    figures = {key: value for key, value in report.items() if isinstance(value, float)}
-    return figures | {part: report[f"{part}_ms"]["p50"] for part in (*MODES, "encode", "plan")}
 
 
 def peer_turn(bench: Bench, source: Networks, entry: Entry, modes: Sequence[str]) -> Callable[[], Figures]:
@@ -105,19 +69,16 @@ def peer_turn(bench: Bench, source: Networks, entry: Entry, modes: Sequence[str]
 
 def measure(bench: Bench, shape: str, entries: Sequence[Entry], modes: Sequence[str] = MODES) -> dict[Entry, Figures]:
     """Each entry's medians over the rounds."""
-    source = Networks(checkpoint(bench, shape), bench)
+    source = Networks(checkpoint(bench.work, shape), bench)
     rounds: dict[Entry, list[Figures]] = {entry: [] for entry in entries}
     peers = {entry: peer_turn(bench, source, entry, modes) for entry in rounds if entry.engine != RGBS}
     for index in range(bench.rounds):
         for entry, turns in rounds.items():
             time.sleep(PAUSE_S)
-            turns.append(peers[entry]() if entry in peers else rgbs_turn(bench, source.folder, entry.plan))
+            turns.append(peers[entry]() if entry in peers else bench.turn(source.folder, entry.plan))
             figures = ", ".join(f"{mode} {turns[-1][mode]:.1f} ms" for mode in modes)
             progress(f"{shape}, round {index + 1} of {bench.rounds}, {entry.engine}, {entry.plan}: {figures}")
-    return {
-        entry: {key: statistics.median(turn[key] for turn in turns) for key in turns[0]}
-        for entry, turns in rounds.items()
-    }
+    return {entry: medians(turns) for entry, turns in rounds.items()}
 
 
 def compare(bench: Bench, shapes: Sequence[str], others: Sequence[str]) -> tuple[dict[str, dict[Entry, Figures]], str]:
@@ -150,7 +111,7 @@ def least_ratio(figures: dict[Entry, Figures]) -> float:
 
 def main_shape(bench: Bench, shape: str) -> Result:
     found, markdown = compare(bench, [shape], [PYTORCH, ONNX_RUNTIME])
-    figures, rows = found[shape], []
+    figures = found[shape]
     onnx = min(ratio(figures, "f32", mode, Entry(ONNX_RUNTIME, Plan("f32"))) for mode in MODES)
     best, bound = {"paper": ("int8", 1.5), "compact": ("bf16", 2)}[shape]
     targets = [
@@ -158,17 +119,14 @@ def main_shape(bench: Bench, shape: str) -> Result:
         Target(f"{shape}: against ONNX Runtime, the lesser of warm and cold", onnx, 1),
         Target(f"{shape}: against OpenVINO, warm in {best}", ratio(figures, best, "warm"), bound),
     ]
-    keys = {"Encode ms": "encode", "Plan ms": "plan", "Load ms": "load_ms", "Weights MB": "weights_mb"}
-    keys |= {"Resident MB": "resident_mb", "Plan GB/s": "plan_gb_per_s", "Memory GB/s": "memory_gb_per_s"}
     ours = {precision: figures[Entry(RGBS, Plan(precision))] for precision in PRECISIONS}
     for precision, own in ours.items():
-        rows.append([precision, *(f"{own[key]:.{int(own[key] < 100)}f}" for key in keys.values())])
         share = 100 * own["plan_gb_per_s"] / own["memory_gb_per_s"]
         if shape == "paper":
             targets.append(Target(f"paper: the U-Net's share of the memory's bandwidth in {precision}", share, 85, "%"))
     extra = max(own["resident_mb"] - own["weights_mb"] for own in ours.values())
     targets.append(Target(f"{shape}: resident memory beyond the weights, the most", extra, 300, " MB", at_most=True))
-    return Result(f"{markdown}\n\n{table([f'rgbs, {shape}', *keys], rows)}", targets)
+    return Result(f"{markdown}\n\n{own_table(f'rgbs, {shape}', ours)}", targets)
 
 
 def other_shapes(bench: Bench) -> Result:

@@ -19,6 +19,7 @@ sys.path.append(str(FIXTURES))
 from random_policy import IMAGES, RandomPolicy, configure, seeded_weight  # noqa: E402
 
 TOLERANCE = 1e-4
+DEVICE = os.environ.get("RGBS_DEVICE", "cpu")
 SMALL = dict(horizon=16, n_action_steps=8, down_dims=(32, 64), use_separate_rgb_encoder_per_camera=False)
 DDIM = dict(noise_scheduler_type="DDIM", num_inference_steps=10)
 
@@ -75,9 +76,9 @@ def assert_refused(result, *words):
     assert result.returncode in (1, 2) and all("".join(word.split()) in message for word in words), result.stderr
 
 
-def infer(folder, inputs, *options):
+def infer(folder, inputs, *options, device=DEVICE):
     save_file(inputs, folder / "in")
-    report("infer", folder, "--input", folder / "in", "--output", folder / "out", *options)
+    report("infer", folder, "--input", folder / "in", "--output", folder / "out", "--device", device, *options)
     # The tensor maps the file, which the next call overwrites.
     return load_file(folder / "out")["action"].clone()
 

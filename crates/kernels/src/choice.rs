@@ -28,9 +28,9 @@ pub enum Backend {
     /// The packed kernels.
     #[default]
     Cpu,
-    /// Stock Candle operations on the CPU: slow, and the same code as `Cuda`.
+    /// Stock Candle operations on the CPU: slow, and what the others are tested against.
     Plain,
-    /// Stock Candle operations on the first NVIDIA GPU.
+    /// Our kernels on the first NVIDIA GPU.
     Cuda,
 }
 

@@ -1,8 +1,10 @@
 //! From a frame to the encoder's input, in LeRobot's order: normalise, append or paint S, resize, crop.
 
+use std::array::from_fn;
+
 use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::F32;
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::pixels::{F32x3, F32x4};
+use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 
 use crate::config::Config;
 use crate::error::check_values;
@@ -39,8 +41,7 @@ impl Preparer {
     pub fn new(config: &Config, camera: &str, scaling: &Scaling) -> Self {
         Self {
             camera: camera.into(),
-            levels: [0, 1, 2]
-                .map(|colour| std::array::from_fn(|level| scaling.normalise(colour, level as f32 / 255.0))),
+            levels: [0, 1, 2].map(|colour| from_fn(|level| scaling.normalise(colour, level as f32 / 255.0))),
             fusion: config.shape.fusion,
             contact_threshold: config.contact_threshold,
             colours: 3 + usize::from(config.shape.saliency && config.shape.fusion != Fusion::Overlay),
@@ -70,46 +71,61 @@ impl Preparer {
         if self.fusion.reads_saliency() {
             check_values(&format!("camera `{camera}`'s saliency map"), saliency, height * width)?;
         }
+        if [self.resized, self.cropped] == [self.size; 2] {
+            self.normalise(frame.rgb, saliency, output);
+            return Ok(());
+        }
+        let mut whole = vec![0.0; height * width * self.colours];
+        self.normalise(frame.rgb, saliency, &mut whole);
+        let whole = self.resize(whole);
         // torchvision rounds half a margin to even.
         let [top, left] =
             [0, 1].map(|axis| ((self.resized[axis] - self.cropped[axis]) as f64 / 2.0).round_ties_even() as usize);
-        for colour in 0..self.colours {
-            let plane = match self.levels.get(colour) {
-                Some(levels) if self.fusion == Fusion::Overlay => {
-                    let values = frame.rgb.chunks_exact(3).map(|pixel| levels[usize::from(pixel[colour])]);
-                    let paint =
-                        |(value, share): (f32, &f32)| F32::new(value + share * (OVERLAY_COLOUR[colour] - value));
-                    values.zip(saliency).map(paint).collect()
-                }
-                Some(levels) => {
-                    frame.rgb.chunks_exact(3).map(|pixel| F32::new(levels[usize::from(pixel[colour])])).collect()
-                }
-                None if self.fusion == Fusion::Binary => {
-                    saliency.iter().map(|&value| F32::new((value > self.contact_threshold).into())).collect()
-                }
-                None => saliency.iter().copied().map(F32::new).collect(),
-            };
-            let plane = self.resize(plane);
-            let rows = plane.chunks(self.resized[1]).skip(top);
-            for (to, from) in output.chunks_mut(self.cropped[1] * self.colours).zip(rows) {
-                for (to, from) in to.chunks_exact_mut(self.colours).zip(&from[left..]) {
-                    to[colour] = from.0;
-                }
-            }
+        let rows = whole.chunks(self.resized[1] * self.colours).skip(top);
+        for (to, from) in output.chunks_mut(self.cropped[1] * self.colours).zip(rows) {
+            to.copy_from_slice(&from[left * self.colours..][..to.len()]);
         }
         Ok(())
     }
 
-    /// Bilinear and antialiased, as in torchvision.
-    fn resize(&mut self, plane: Vec<F32>) -> Vec<F32> {
-        if self.resized == self.size {
-            return plane;
+    fn normalise(&self, rgb: &[u8], saliency: &[f32], output: &mut [f32]) {
+        fn fill<const COLOURS: usize>(output: &mut [f32], pixels: impl Iterator<Item = [f32; COLOURS]>) {
+            output.as_chunks_mut().0.iter_mut().zip(pixels).for_each(|(to, pixel)| *to = pixel);
         }
+        let level = |pixel: &[u8; 3]| from_fn::<_, 3, _>(|colour| self.levels[colour][usize::from(pixel[colour])]);
+        let pixels = rgb.as_chunks().0.iter().map(level);
+        let touched = pixels.clone().zip(saliency.iter().copied());
+        match self.fusion {
+            Fusion::Overlay => fill::<3>(
+                output,
+                touched.map(|(rgb, share)| from_fn(|at| rgb[at] + share * (OVERLAY_COLOUR[at] - rgb[at]))),
+            ),
+            Fusion::Binary => {
+                fill(output, touched.map(|([r, g, b], s)| [r, g, b, (s > self.contact_threshold).into()]))
+            }
+            _ if self.colours == 4 => fill(output, touched.map(|([r, g, b], s)| [r, g, b, s])),
+            _ => fill(output, pixels),
+        }
+    }
+
+    /// Bilinear and antialiased, as in torchvision.
+    fn resize(&mut self, image: Vec<f32>) -> Vec<f32> {
+        if self.resized == self.size {
+            return image;
+        }
+        let resize = if self.colours == 4 { Self::resize_as::<F32x4> } else { Self::resize_as::<F32x3> };
+        resize(self, &image)
+    }
+
+    fn resize_as<Pixel: PixelTrait>(&mut self, image: &[f32]) -> Vec<f32> {
         let ([height, width], [new_height, new_width]) = (self.size.map(|s| s as u32), self.resized.map(|s| s as u32));
-        let from = TypedImageRef::new(width, height, &plane).expect("the frame's length was checked");
-        let mut to = TypedImage::new(new_width, new_height);
-        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
+        let mut resized = vec![0.0; self.resized[0] * self.resized[1] * self.colours];
+        let from = TypedImageRef::<Pixel>::from_buffer(width, height, bytemuck::cast_slice(image));
+        let to = TypedImage::from_buffer(new_width, new_height, bytemuck::cast_slice_mut(&mut resized));
+        let (from, mut to) = from.ok().zip(to.ok()).expect("both have their size's length");
+        // The fourth channel is touch, not opacity.
+        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).use_alpha(false);
         self.resizer.resize_typed(&from, &mut to, &options).expect("only a crop box can be refused");
-        to.pixels().to_vec()
+        resized
     }
 }

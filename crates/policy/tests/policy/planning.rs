@@ -78,6 +78,10 @@ fn other_precisions_and_devices_stay_near_f32() {
         (Backend::Plain, Precision::Bf16, 0.05),
         (Backend::Cpu, Precision::Bf16, 0.02),
         (Backend::Cpu, Precision::Int8, 0.05),
+        #[cfg(feature = "cuda")]
+        (Backend::Cuda, Precision::F32, 1e-5),
+        #[cfg(feature = "cuda")]
+        (Backend::Cuda, Precision::Bf16, 0.05),
     ] {
         let mut difference = Difference::default();
         let mut policy = policy(Options { device, precision, ..exact });
@@ -85,6 +89,25 @@ fn other_precisions_and_devices_stay_near_f32() {
         assert_refused(policy.plan(0), &["observations since the reset"]);
         plan(policy).into_iter().zip(&expected).for_each(|(found, &expected)| difference.add(found, expected));
         assert!(difference.rms < allowed, "{device}, {precision}: {difference:?}");
+    }
+}
+
+/// Its graph is captured at load, so each of these plans is a replay on new values.
+#[cfg(feature = "cuda")]
+#[test]
+fn a_gpu_follows_the_cpu_through_new_observations_seeds_samplers_and_threads() {
+    let [mut cpu, mut gpu] = [Backend::Cpu, Backend::Cuda].map(|device| policy(Options { device, ..options() }));
+    for (seed, sampler) in (0..).zip([Sampler::Ddpm, Sampler::Ddpm, Sampler::Dpm, Sampler::Ddim]) {
+        [cpu, gpu] = [cpu, gpu].map(|policy| observed(policy, &[seed as usize % 2]));
+        if Some(sampler) != cpu.options().sampler {
+            let sampling = Sampling { sampler, steps: 5, deep_every: 2.try_into().unwrap() };
+            [&mut cpu, &mut gpu].into_iter().for_each(|policy| policy.sample_with(sampling).unwrap());
+        }
+        let found = std::thread::scope(|scope| scope.spawn(|| gpu.plan(seed).unwrap()).join().unwrap());
+        let mut difference = Difference::default();
+        found.iter().zip(cpu.plan(seed).unwrap()).for_each(|(&found, expected)| difference.add(found, expected));
+        assert!(difference.max < 1e-4, "{sampler}: {difference:?}");
+        assert_eq!(gpu.plan(seed).unwrap(), found);
     }
 }
 
