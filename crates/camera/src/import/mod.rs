@@ -11,7 +11,7 @@ pub use lens::Lens;
 pub use pose::{Axes, Direction, Pose, Unit};
 
 /// OpenCV's largest files, which list every corner of every view, are under 1 MB.
-pub const MAX_BYTES: usize = 4 << 20;
+pub const MAX_MIB: u64 = 4;
 
 type Result<T> = std::result::Result<T, CameraError>;
 
@@ -51,8 +51,8 @@ pub struct Imported {
 
 /// `name` is the file's, since that is all that some tools say about a matrix.
 pub fn import(name: &str, bytes: &[u8], options: &Options) -> Result<Imported> {
-    if bytes.len() > MAX_BYTES {
-        return refuse!("it is over 4 MiB, the limit for a calibration file");
+    if bytes.len() as u64 > MAX_MIB << 20 {
+        return refuse!("it is over {MAX_MIB} MiB, the limit for a calibration file");
     }
     if bytes.starts_with(matrix::NPY_MAGIC) {
         return tools::bare(name, &matrix::npy(bytes)?.numbers, options);

@@ -1,4 +1,4 @@
-use rgbs_camera::import::{Direction, MAX_BYTES, Unit, import};
+use rgbs_camera::import::{Direction, Unit, import};
 use rgbs_camera::{Calibration, CalibrationEntry, Mount};
 
 use super::*;
@@ -107,7 +107,7 @@ fn broken_files_say_what_is_wrong() {
 fn files_past_a_limit_are_refused_and_nothing_expands() {
     named("deep.yaml", &format!("a: {}{}", "[".repeat(100), "]".repeat(100)), "nested");
     named("deep.xml", &"<a>".repeat(100_000), "XML");
-    named("large.txt", &" ".repeat(MAX_BYTES + 1), "over 4 MiB");
+    named("large.txt", &" ".repeat((4 << 20) + 1), "over 4 MiB");
     named("wide.xml", &format!("<a {}/>", "b='' ".repeat(1001)), "1000 XML attributes");
     named("key.yaml", &format!("{ROS}{}: 1\n", "k".repeat(257)), "key of 257 bytes");
     named("entity.xml", "<!DOCTYPE a [<!ENTITY b 'bb'>]><a>&b;</a>", "not valid XML");

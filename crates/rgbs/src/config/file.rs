@@ -24,8 +24,8 @@ pub trait Read: Fn(&Path) -> io::Result<String> + Copy {}
 impl<T: Fn(&Path) -> io::Result<String> + Copy> Read for T {}
 
 pub fn read_at_most(path: &Path, mib: u64) -> io::Result<Vec<u8>> {
-    let (file, most, mut bytes) = (std::fs::File::open(path)?, mib << 20, Vec::new());
-    // A device or a pipe has no length.
+    let (file, most, mut bytes) = (rgbs_core::open_regular(path)?, mib << 20, Vec::new());
+    // It may grow while it is read.
     if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
         return Err(io::Error::other(format!("it is over {mib} MiB, the limit for such a file")));
     }

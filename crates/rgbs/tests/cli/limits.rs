@@ -6,12 +6,14 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 
+use rustix::fs::{CWD, Mode, mkfifoat};
+
 use crate::service::{daemon, simulator};
 use crate::{edit, folder, refusal};
-use Flaw::{Endless, Holds, Huge, Repeats};
+use Flaw::{Endless, Holds, Huge, Pipe, Repeats};
 
-/// In KiB and in seconds. A process that reaches either does not end with 1 and the limit's name.
-const CAPPED: &str = r#"ulimit -d 524288 && ulimit -t 10 && exec "$0" "$@""#;
+/// In KiB and in seconds. A process that reaches either, or that hangs, does not end with 1 and the limit's name.
+const CAPPED: &str = r#"ulimit -d 524288 && ulimit -t 10 && exec timeout 60 "$0" "$@""#;
 
 const RIG: &str = "task list --rig rig.toml";
 const TASK: &str = "task check pick-and-place --rig rig.toml";
@@ -27,6 +29,8 @@ enum Flaw {
     /// 64 GiB, nearly all of it a hole.
     Huge,
     Endless,
+    /// With no writer.
+    Pipe,
     Holds(Vec<u8>),
     /// The file, if there is one, and then this text so many times.
     Repeats(&'static str, usize),
@@ -39,6 +43,7 @@ impl Flaw {
         match self {
             Huge => file.set_len(1 << 36),
             Endless => fs::remove_file(path).and_then(|()| std::os::unix::fs::symlink("/dev/zero", path)),
+            Pipe => fs::remove_file(path).and_then(|()| Ok(mkfifoat(CWD, path, Mode::RWXU)?)),
             Holds(bytes) => fs::write(path, bytes),
             Repeats(text, count) => file.write_all(text.repeat(*count).as_bytes()),
         }
@@ -73,20 +78,23 @@ fn a_file_past_a_limit_is_refused_with_its_name_and_the_limit() {
     let board = "[[board]]\nport = 'dev/more'\npreset = 'fsr'\nnodes = [0]\nscale = 1.0\n";
     for (file, flaw, words, limit) in [
         ("rig.toml", Huge, RIG, "over 1 MiB"),
-        ("rig.toml", Endless, RIG, "over 1 MiB"),
+        ("rig.toml", Endless, RIG, "regular file"),
+        ("rig.toml", Pipe, RIG, "regular file"),
         ("rig.toml", nested("a = ", "[", "]"), RIG, "recursion depth"),
         ("rig.toml", Repeats(camera, 7), RIG, "9 cameras, expected 8 at most"),
         ("rig.toml", Repeats(board, 10_000), RIG, "10005 boards, expected 44 at most"),
         ("calibration/robot.urdf", Huge, RIG, "over 1 MiB"),
-        ("calibration/robot.urdf", Endless, RIG, "over 1 MiB"),
+        ("calibration/robot.urdf", Endless, RIG, "regular file"),
         ("calibration/robot.urdf", nested("<robot name='a'>", "<a>", "</a>"), RIG, "levels of nesting"),
         ("calibration/cameras.toml", Huge, RIG, "over 1 MiB"),
-        ("calibration/nodes.toml", Endless, RIG, "over 1 MiB"),
+        ("calibration/cameras.toml", Pipe, RIG, "regular file"),
+        ("calibration/nodes.toml", Endless, RIG, "regular file"),
         ("tasks/pick-and-place.toml", Huge, TASK, "over 1 MiB"),
         ("tasks/pick-and-place.toml", Repeats("[observation]\nwidth = 1000000\n", 1), TASK, "1 to 4096"),
         ("clicks.toml", Huge, CLICKS, "over 1 MiB"),
         ("lens.yaml", Huge, YAML, "over 4 MiB"),
-        ("lens.yaml", Endless, YAML, "over 4 MiB"),
+        ("lens.yaml", Endless, YAML, "regular file"),
+        ("lens.yaml", Pipe, YAML, "regular file"),
         ("lens.yaml", nested("a: ", "[", "]"), YAML, "recursion limit"),
         ("lens.xml", nested("<?xml version=\"1.0\"?><opencv_storage>", "<a>", "</a>"), XML, "over 1000 XML tags"),
         ("policies/pick-and-place/config.json", Huge, TASK, "4194304 bytes"),
@@ -94,7 +102,7 @@ fn a_file_past_a_limit_is_refused_with_its_name_and_the_limit() {
         (WEIGHTS, Huge, TASK, "its header lists"),
         (WEIGHTS, boastful(b""), TASK, "header"),
         ("in.safetensors", Huge, INFER, "over 1024 MiB"),
-        ("data/meta/info.json", Endless, DATASET, "over 1 MiB"),
+        ("data/meta/info.json", Endless, DATASET, "regular file"),
         ("takes/episode-000000.mcap", boastful(b"\x89MCAP0\r\n\x01"), "replay takes", "exceeds limit"),
         ("takes/episode-000000.mcap", Endless, "export takes --out data", "regular file"),
         ("plan.toml", Huge, PLAN, "over 1 MiB"),

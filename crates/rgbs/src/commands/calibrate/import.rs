@@ -1,11 +1,9 @@
 //! `rgbs calibrate import`
 
-use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail};
-use rgbs::config::{File, from_disk};
+use rgbs::config::{File, from_disk, read_at_most};
 use rgbs_camera::import::{self, Axes, Direction, Imported, Lens, Options, Unit};
 use rgbs_camera::{Example, LensModel, Mount};
 use serde::Deserialize;
@@ -91,9 +89,7 @@ pub fn run(args: &ImportArgs, json: bool) -> Result<()> {
 fn read(args: &ImportArgs) -> Result<Imported> {
     let ImportArgs { direction, axes, mount, unit, lens, calibrated_at, size, .. } = *args;
     let options = Options { direction, axes, mount, unit, lens, calibrated_at, size, entry: args.entry.clone() };
-    let mut bytes = Vec::new();
-    let file = fs::File::open(&args.file).into_diagnostic()?;
-    file.take(import::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).into_diagnostic()?;
+    let bytes = read_at_most(&args.file, import::MAX_MIB).into_diagnostic()?;
     import::import(&args.file.file_name().unwrap_or_default().to_string_lossy(), &bytes, &options).into_diagnostic()
 }
 
