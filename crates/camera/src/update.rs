@@ -2,7 +2,7 @@
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
-use crate::edit::{set, written_like};
+use crate::edit::{edited, set};
 use crate::import::{Imported, Pose, problem, refuse};
 use crate::{CameraError, Example, Intrinsics, LensModel, Mount};
 
@@ -28,11 +28,21 @@ pub fn update(
     serial: Option<&str>,
     imported: &Imported,
 ) -> Result<(String, Example), CameraError> {
-    let mut document: DocumentMut = text.parse().map_err(|error| problem!("{error}"))?;
+    let (text, example) =
+        edited(text, |document| apply(document, name, serial, imported)).map_err(|error| problem!("{error}"))?;
+    Ok((text, example?))
+}
+
+fn apply(
+    document: &mut DocumentMut,
+    name: &str,
+    serial: Option<&str>,
+    imported: &Imported,
+) -> Result<Example, CameraError> {
     if document.get("format").and_then(Item::as_integer) != Some(1) {
         return Err(unexpected("format", document.get("format"), "1"));
     }
-    let camera = camera(&mut document, name)?;
+    let camera = camera(document, name)?;
     let before = match camera.get("example") {
         None => Example::Both(false),
         Some(mark) => match (mark.as_bool(), mark.as_str()) {
@@ -60,7 +70,7 @@ pub fn update(
     if example != before {
         set(camera, "example", mark);
     }
-    Ok((written_like(text, &document), example))
+    Ok(example)
 }
 
 fn camera<'a>(document: &'a mut DocumentMut, name: &str) -> Result<&'a mut Table, CameraError> {

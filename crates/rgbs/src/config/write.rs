@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use miette::{Result, miette};
-use rgbs_camera::edit::written_like;
+use rgbs_camera::edit::edited;
 use toml_edit::DocumentMut;
 
 use super::{File, from_disk};
@@ -37,9 +37,8 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 pub fn edit(path: &Path, change: impl FnOnce(&mut DocumentMut)) -> Result<()> {
     let unusable = |error: &dyn Display| miette!("cannot update {}: {error}", path.display());
     let file = File::read(from_disk, &path.canonicalize().map_err(|error| unusable(&error))?)?;
-    let mut document: DocumentMut = file.text.parse().map_err(|error| unusable(&error))?;
-    change(&mut document);
-    replace(&file.path, written_like(&file.text, &document).as_bytes())
+    let (text, ()) = edited(&file.text, change).map_err(|error| unusable(&error))?;
+    replace(&file.path, text.as_bytes())
 }
 
 /// Whether it wrote the file. One that is there already may have been edited, so it is kept.

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, miette};
 use rgbs::config::{from_disk, replace};
-use rgbs_camera::edit::{set, written_like};
+use rgbs_camera::edit::{edited, set};
 use serde_json::{Value, json};
-use toml_edit::{Array, DocumentMut, Item, TableLike};
+use toml_edit::{Array, Item, TableLike};
 
 use super::session;
 
@@ -55,9 +55,8 @@ impl Written {
     /// `change` gives `None` if a table that was there when the rig was loaded has gone.
     pub fn edit(&mut self, path: &Path, change: impl FnOnce(&mut Item) -> Option<()>) -> Result<()> {
         self.update(path, |old| {
-            let mut document: DocumentMut = old.parse().into_diagnostic()?;
-            change(document.as_item_mut()).ok_or_else(|| miette!("it was edited meanwhile, and lacks a table"))?;
-            Ok(written_like(old, &document))
+            let (text, done) = edited(old, |document| change(document.as_item_mut())).into_diagnostic()?;
+            done.map(|()| text).ok_or_else(|| miette!("it was edited meanwhile, and lacks a table"))
         })
     }
 
