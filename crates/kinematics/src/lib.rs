@@ -7,7 +7,8 @@ mod xml;
 
 pub use model::{BASE, BODIES, Body, FLANGE, Frame, Model, Pose, Poses, Shape, Solid};
 pub use nodes::{Node, NodeEntry, Nodes};
-pub use urdf::pose_from;
+pub use urdf::{MAX_URDFS, pose_from};
+pub use xml::MAX_URDF_MIB;
 
 #[derive(Debug, thiserror::Error)]
 pub enum KinematicsError {

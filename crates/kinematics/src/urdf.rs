@@ -11,7 +11,8 @@ use crate::{BASE, Body, FLANGE, Frame, KinematicsError, Model, Pose, Shape, Soli
 
 /// The index finger's first joint, which hangs from the palm.
 const KNUCKLE: usize = ARM + 1;
-const MAX_FILES: usize = 8;
+/// Twice an arm, an adapter, a hand and its pads.
+pub const MAX_URDFS: usize = 8;
 /// The guard keeps each one off the table in every tick.
 const MAX_SOLIDS: usize = 1000;
 /// In a message.
@@ -54,7 +55,7 @@ impl Model {
         names: &[&str; JOINTS],
         flange_from_palm: Option<Pose>,
     ) -> Result<Self, KinematicsError> {
-        at_most(MAX_FILES, "URDF files", texts.len())?;
+        at_most(MAX_URDFS, "URDF files", texts.len())?;
         let (mut links, mut joints) = (Vec::new(), Vec::new());
         for (index, text) in texts.iter().enumerate() {
             let unreadable = |cause| KinematicsError::Parse { index: index + 1, cause };

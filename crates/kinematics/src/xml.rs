@@ -1,6 +1,7 @@
 //! Measures a URDF before it is parsed. The parser recurses into elements, and copies namespaces into each.
 
-const MAX_BYTES: usize = 4 << 20;
+/// This rig's, with every visual and transmission, is under 100 kB.
+pub const MAX_URDF_MIB: u64 = 4;
 /// A link with its inertia, visual, collision shape and joint has about twenty elements, five deep.
 const MAX_ELEMENTS: usize = 20_000;
 const MAX_DEPTH: usize = 32;
@@ -11,8 +12,8 @@ const VERBATIM: [(&str, &str); 3] = [("!--", "-->"), ("![CDATA[", "]]>"), ("?", 
 
 /// Leaves bad syntax for the parser to name.
 pub fn check_size(text: &str) -> Result<(), String> {
-    if text.len() > MAX_BYTES {
-        return Err(format!("it has {} bytes, expected at most 4 MiB", text.len()));
+    if text.len() as u64 > MAX_URDF_MIB << 20 {
+        return Err(format!("it has {} bytes, expected at most {MAX_URDF_MIB} MiB", text.len()));
     }
     let (mut rest, mut depth, mut elements, mut namespaces) = (text, 0_usize, 0, 0);
     while let Some((_, after)) = rest.split_once('<') {

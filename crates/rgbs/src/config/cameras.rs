@@ -9,7 +9,6 @@ use toml::Spanned;
 
 use super::File;
 
-pub const MAX_CAMERAS: usize = 8;
 /// A factory calibration and a good one of one's own differ by less than this, as a part of the focal length.
 const INTRINSICS_TOLERANCE: f64 = 0.04;
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use miette::{LabeledSpan, NamedSource, Report, Result, miette};
+use rgbs_kinematics::MAX_URDF_MIB;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
@@ -16,7 +17,7 @@ use super::whole::Whole;
 const FORMAT: i64 = 1;
 /// A file with a longer line is not quoted in errors.
 const MAX_SHOWN_BYTES: usize = 1000;
-/// A URDF of this rig with every visual and transmission is under 100 kB. Parsed TOML can be 200 times its size.
+/// Parsed TOML can be 200 times its size.
 const MAX_MIB: u64 = 1;
 
 /// Where files come from: the disk, the binary, or a recording.
@@ -33,7 +34,8 @@ pub fn read_at_most(path: &Path, mib: u64) -> io::Result<Vec<u8>> {
 }
 
 pub fn from_disk(path: &Path) -> io::Result<String> {
-    let bytes = read_at_most(path, MAX_MIB)?;
+    let is_urdf = path.extension().is_some_and(|ending| ending == "urdf" || ending == "xml");
+    let bytes = read_at_most(path, if is_urdf { MAX_URDF_MIB } else { MAX_MIB })?;
     String::from_utf8(bytes).map_err(|error| io::Error::other(format!("{error}; save it as UTF-8")))
 }
 

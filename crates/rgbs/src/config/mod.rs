@@ -15,7 +15,7 @@ mod whole;
 mod wiring;
 mod write;
 
-pub use cameras::{Camera, MAX_CAMERAS};
+pub use cameras::Camera;
 pub use computing::{Computing, write_plan};
 pub use delays::DELAY_RANGE_S;
 pub use file::{File, Read, from_disk, read_at_most};

@@ -3,21 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use miette::{Result, bail, miette};
-use rgbs_core::{JOINT_NAMES, JOINTS, NODES};
-use rgbs_kinematics::{Model, NodeEntry, Nodes};
+use rgbs_core::{JOINT_NAMES, JOINTS, Manifest, NODES};
+use rgbs_kinematics::{MAX_URDFS, Model, NodeEntry, Nodes};
 use rgbs_pipeline::{Delays, Robot};
 use rgbs_safety::Limits;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::cameras::{self, Camera, CameraEntry, MAX_CAMERAS};
+use super::cameras::{self, Camera, CameraEntry};
 use super::delays::DelaysEntry;
 use super::file::{File, Read};
 use super::mount::{MountEntry, mount_pose, raise_floor};
 use super::wiring::{self, Wiring};
 
-/// An arm, an adapter, a hand and its pads.
-const MAX_URDFS: usize = 4;
 /// About fifteen faults at the paper's image size.
 const FAULT_QUOTA_MB: u64 = 2000;
 
@@ -101,7 +99,7 @@ impl Rig {
         let file = File::read(read, path)?;
         let rig: RigFile = file.parse()?;
         file.require_at_most(MAX_URDFS, "URDFs", rig.calibration.urdf.get_ref())?;
-        file.require_at_most(MAX_CAMERAS, "cameras", &rig.camera)?;
+        file.require_at_most(Manifest::MAX_CAMERAS, "cameras", &rig.camera)?;
         file.require_at_most(NODES, "boards", &rig.board)?;
         let named = |path: &Spanned<PathBuf>| File::read(read, &file.named(path)?);
 

@@ -81,9 +81,9 @@ fn a_file_past_a_limit_is_refused_with_its_name_and_the_limit() {
         ("rig.toml", Endless, RIG, "regular file"),
         ("rig.toml", Pipe, RIG, "regular file"),
         ("rig.toml", nested("a = ", "[", "]"), RIG, "recursion depth"),
-        ("rig.toml", Repeats(camera, 7), RIG, "9 cameras, expected 8 at most"),
+        ("rig.toml", Repeats(camera, 15), RIG, "17 cameras, expected 16 at most"),
         ("rig.toml", Repeats(board, 10_000), RIG, "10005 boards, expected 44 at most"),
-        ("calibration/robot.urdf", Huge, RIG, "over 1 MiB"),
+        ("calibration/robot.urdf", Huge, RIG, "over 4 MiB"),
         ("calibration/robot.urdf", Endless, RIG, "regular file"),
         ("calibration/robot.urdf", nested("<robot name='a'>", "<a>", "</a>"), RIG, "levels of nesting"),
         ("calibration/cameras.toml", Huge, RIG, "over 1 MiB"),
@@ -123,7 +123,7 @@ fn too_many_tasks_urdfs_or_ports_are_refused() {
     (0..1000).for_each(|task| fs::write(dir.join(format!("tasks/{task}.toml")), "").unwrap());
     assert_refused(dir, RIG, "tasks", "over 1000 tasks");
     edit(&dir.join("rig.toml"), "urdf = [", &format!("urdf = [{}", "'calibration/robot.urdf', ".repeat(30_000)));
-    assert_refused(dir, RIG, "rig.toml", "30001 URDFs, expected 4 at most");
+    assert_refused(dir, RIG, "rig.toml", "30001 URDFs, expected 8 at most");
     let ports: String = (0..129).map(|port| format!(" absent/{port}")).collect();
     assert_refused(dir, &format!("devices{ports}"), "129 ports", "128 at most");
 }

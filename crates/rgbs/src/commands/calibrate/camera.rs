@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
-use rgbs::config::{File, MAX_CAMERAS, Rig, from_disk, replace};
+use rgbs::config::{File, Rig, from_disk, replace};
 use rgbs::daemon::calibration::MOST_LOOKS;
 use rgbs::daemon::calibration::protocol::Placement;
 use rgbs_calibrate::camera::{self, Check, FAIL_PX, FEWEST_CHECKS, Fit, Solution, Verdict, WARN_PX};
@@ -11,6 +11,7 @@ use rgbs_calibrate::{Geometry, POSES, Sighting};
 use rgbs_camera::edit::set;
 use rgbs_camera::import::{self, Imported};
 use rgbs_camera::{Calibration, Intrinsics, Mount};
+use rgbs_core::Manifest;
 use rgbs_kinematics::Pose;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -85,9 +86,9 @@ impl ClicksFile {
 
     fn read(path: &Path) -> Result<Self> {
         let (file, name) = (File::read(from_disk, path)?.parse::<Self>()?, path.display());
-        if !(1..=MAX_CAMERAS).contains(&file.camera.len()) || file.camera.iter().any(|at| at.click.len() > MOST_CLICKS)
-        {
-            bail!("{name} must hold 1 to {MAX_CAMERAS} cameras, with {MOST_CLICKS} clicks each at most");
+        let most = Manifest::MAX_CAMERAS;
+        if !(1..=most).contains(&file.camera.len()) || file.camera.iter().any(|at| at.click.len() > MOST_CLICKS) {
+            bail!("{name} must hold 1 to {most} cameras, with {MOST_CLICKS} clicks each at most");
         }
         if !file.mount.is_finite() || !file.camera.iter().flat_map(|camera| &camera.click).all(Click::is_finite) {
             bail!("{name} holds `nan` or `inf`, expected a number; remove that click");
