@@ -75,11 +75,11 @@ pub fn run(rig_path: &Path, without_real_time: bool) -> Result<()> {
     viewing::start(&service);
     let (ending, ended) = mpsc::channel();
     spawn_with(&service, move |service| chronicle::keep(service, &entries));
-    spawn_with(&service, |service| service.keep_recording());
-    spawn_with(&service, |service| service.watch_teleop());
     spawn_with(&service, move |service| answer_signals(signals, service, &ending));
-    spawn_with(&service, |service| service.watch_calibration());
-    spawn_with(&service, |service| service.watch_trials());
+    repeat(&service, recorder::WATCH, Service::keep_recording);
+    repeat(&service, teleop::WATCH, Service::watch_teleop);
+    repeat(&service, calibration::WATCH, Service::watch_calibration);
+    repeat(&service, trials::WATCH, Service::watch_trials);
     let serving = service.clone();
     let server = Server::start(&protocol::socket_path(), move |request, process| serving.handle(request, process))?;
     // Meanwhile `release` must work: after a crash the hand may hold something.
@@ -136,6 +136,16 @@ fn priority_notice(rig: &Rig, real_time: bool, allowed: bool, slack: u32) -> Res
 fn spawn_with(service: &Arc<Service>, work: impl FnOnce(&Arc<Service>) + Send + 'static) {
     let service = service.clone();
     thread::spawn(move || work(&service));
+}
+
+/// On a thread of its own, since one chore may wait for seconds while another must stop the robot.
+fn repeat(service: &Arc<Service>, pause: Duration, chore: fn(&Service)) {
+    spawn_with(service, move |service| {
+        loop {
+            thread::sleep(pause);
+            chore(service);
+        }
+    });
 }
 
 fn answer_signals(mut signals: Signals, service: &Arc<Service>, ending: &mpsc::Sender<()>) {

@@ -24,7 +24,7 @@ use crate::provenance::PolicyIdentity;
 use crate::recording;
 
 const SAVING_LIMIT: Duration = Duration::from_secs(2);
-const WATCH: Duration = Duration::from_millis(250);
+pub(super) const WATCH: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case", deny_unknown_fields)]
@@ -113,11 +113,8 @@ impl Service {
 
     /// A command that was killed must not leave the status blinded and its policies in memory.
     pub fn watch_trials(&self) {
-        loop {
-            let abandoned = lock(&self.books).trials.take_if(|trials| trials.life.has_ended());
-            drop(abandoned);
-            std::thread::sleep(WATCH);
-        }
+        let abandoned = lock(&self.books).trials.take_if(|trials| trials.life.has_ended());
+        drop(abandoned);
     }
 
     /// The settings of the images that may be shown. In trials there are none unless every policy has the same.

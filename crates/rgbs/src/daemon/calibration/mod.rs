@@ -23,7 +23,7 @@ use session::Session;
 
 pub const HOLDING: &str = "the hand holds something; run `rgbs release` first";
 pub const MOST_LOOKS: usize = 30;
-const WATCH: Duration = Duration::from_millis(20);
+pub(super) const WATCH: Duration = Duration::from_millis(20);
 /// A command that does not poll for this long is suspended or stuck: while the robot moves, and while it rests.
 const MOVING_SILENCE: Duration = Duration::from_millis(250);
 const RESTING_SILENCE: Duration = Duration::from_secs(2);
@@ -85,16 +85,11 @@ impl Service {
         Ok((value, bytes))
     }
 
-    /// Never returns.
     pub fn watch_calibration(&self) {
-        loop {
-            std::thread::sleep(WATCH);
-            self.abandon(|session| {
-                let limit = if session.is_moving { MOVING_SILENCE } else { RESTING_SILENCE };
-                session.life.has_ended()
-                    || session.polled.elapsed() > limit * devices::slack(&session.rig, self.real_time)
-            });
-        }
+        self.abandon(|session| {
+            let limit = if session.is_moving { MOVING_SILENCE } else { RESTING_SILENCE };
+            session.life.has_ended() || session.polled.elapsed() > limit * devices::slack(&session.rig, self.real_time)
+        });
     }
 
     fn abandon(&self, is_over: impl FnOnce(&Session) -> bool) {

@@ -32,7 +32,7 @@ use faults::{Recent, Saver};
 use health::{Gauges, Health};
 use take::Take;
 
-const POLL: Duration = Duration::from_millis(20);
+pub(super) const WATCH: Duration = Duration::from_millis(20);
 /// About half a minute of them.
 const QUEUED_EVENTS: usize = 8192;
 /// Often enough to show when the calendar's clock was set.
@@ -172,29 +172,25 @@ impl Desk {
 }
 
 impl Service {
-    /// The recorder's thread.
     pub fn keep_recording(&self) {
-        loop {
-            std::thread::sleep(POLL);
-            let status = self.keep_books();
-            let dropped = self.dropped_events();
-            let mut desk = lock(&self.recorder.desk);
-            self.drop_abandoned(&mut desk);
-            desk.catch_up(&self.clock);
-            desk.recent.note_dropped(status.time, dropped);
-            let latest = desk.fault.as_ref().map(|(began, _)| *began);
-            let began = status.cause.filter(|_| status.state == State::Faulted).map(|cause| cause.time);
-            if let Some(began) = began.filter(|began| Some(*began) != latest) {
-                desk.save_fault(&self.recorder.saver);
-                let (mut header, cause) = (self.header(&desk, "fault", 0), self.cause(&status).map(|c| c.sentence()));
-                header.notes.extend(cause.clone().map(|cause| (recording::FAULT_NOTE.into(), cause)));
-                desk.take.iter_mut().for_each(|take| take.fault = take.fault.take().or(cause.clone()));
-                desk.fault = Some((began, Some(header)));
-            }
-            // With the braking that followed.
-            if !status.busy || began.is_none_or(|began| status.time - began >= faults::AFTERMATH) {
-                desk.save_fault(&self.recorder.saver);
-            }
+        let status = self.keep_books();
+        let dropped = self.dropped_events();
+        let mut desk = lock(&self.recorder.desk);
+        self.drop_abandoned(&mut desk);
+        desk.catch_up(&self.clock);
+        desk.recent.note_dropped(status.time, dropped);
+        let latest = desk.fault.as_ref().map(|(began, _)| *began);
+        let began = status.cause.filter(|_| status.state == State::Faulted).map(|cause| cause.time);
+        if let Some(began) = began.filter(|began| Some(*began) != latest) {
+            desk.save_fault(&self.recorder.saver);
+            let (mut header, cause) = (self.header(&desk, "fault", 0), self.cause(&status).map(|c| c.sentence()));
+            header.notes.extend(cause.clone().map(|cause| (recording::FAULT_NOTE.into(), cause)));
+            desk.take.iter_mut().for_each(|take| take.fault = take.fault.take().or(cause.clone()));
+            desk.fault = Some((began, Some(header)));
+        }
+        // With the braking that followed.
+        if !status.busy || began.is_none_or(|began| status.time - began >= faults::AFTERMATH) {
+            desk.save_fault(&self.recorder.saver);
         }
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use client::Arming;
 pub use rgbs_teleop::Button;
-pub(super) use service::Teleoperation;
+pub(super) use service::{Teleoperation, WATCH};
 
 /// The reply to arming. Not `Debug`, so that the token cannot stray into a log.
 #[derive(Clone, Serialize, Deserialize)]

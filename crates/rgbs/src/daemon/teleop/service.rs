@@ -16,7 +16,7 @@ use crate::daemon::protocol::Request;
 use crate::daemon::service::{Service, lock};
 use crate::devices;
 
-const WATCH: Duration = Duration::from_millis(10);
+pub(in crate::daemon) const WATCH: Duration = Duration::from_millis(10);
 /// Presses that nobody has polled for.
 const MAX_PRESSES: usize = 8;
 
@@ -110,13 +110,10 @@ impl Service {
         Ok(())
     }
 
-    /// The work of one thread, which sleeps while nothing is armed.
+    /// It sleeps while nothing is armed.
     pub fn watch_teleop(&self) {
-        loop {
-            let waiting = self.teleop.armed.wait_while(lock(&self.teleop.slot), |slot| slot.armed.is_none());
-            self.attend(&mut waiting.unwrap_or_else(PoisonError::into_inner));
-            std::thread::sleep(WATCH);
-        }
+        let waiting = self.teleop.armed.wait_while(lock(&self.teleop.slot), |slot| slot.armed.is_none());
+        self.attend(&mut waiting.unwrap_or_else(PoisonError::into_inner));
     }
 
     fn attend(&self, slot: &mut Slot) {
