@@ -152,7 +152,7 @@ impl Observe {
         {
             match change {
                 Change::Views(views) => self.views = views,
-                Change::Occluder(occluder) => self.occluder = Some(occluder),
+                Change::Occluder(occluder) => self.occluder = Some(occluder).filter(|new| !new.is_clear()),
                 Change::Listener(listener) => self.listeners.0.push(listener),
                 Change::Mind(Mind { planner, period, views }) => {
                     (self.views, self.period, self.grid, self.occluder) = (views, period, None, None);

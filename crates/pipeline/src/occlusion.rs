@@ -53,6 +53,10 @@ impl Occluder {
         Self { occlusions, model: model.clone(), sights: cameras.iter().map(sight).collect(), began: None }
     }
 
+    pub(crate) fn is_clear(&self) -> bool {
+        self.occlusions.is_empty()
+    }
+
     /// Give it each observation once, in order.
     pub fn apply(&mut self, observation: &mut Observation) {
         let poses = self.model.forward(&observation.joints);
