@@ -3,11 +3,11 @@
 use std::f64::consts::FRAC_PI_2;
 
 use rgbs_core::HandJoints;
+use rgbs_kinematics::Finger;
 use serde::Serialize;
 
 /// How well a limp hand can be held flat.
 pub const FLAT_RAD: f64 = 0.25;
-const FINGERS: [&str; 3] = ["index", "middle", "ring"];
 const FINGER_JOINTS: [&str; 4] = ["knuckle, sideways", "knuckle, bending", "middle joint", "last joint"];
 const THUMB_JOINTS: [&str; 4] = ["base", "twist", "middle joint", "last joint"];
 
@@ -40,8 +40,7 @@ pub fn check(flat: &HandJoints) -> [Horn; rgbs_core::HAND] {
 
 /// Where a motor is on the hand, in words.
 pub fn place(motor: usize) -> String {
-    match FINGERS.get(motor / 4) {
-        Some(finger) => format!("{finger} finger's {}", FINGER_JOINTS[motor % 4]),
-        None => format!("thumb's {}", THUMB_JOINTS[motor % 4]),
-    }
+    let finger = Finger::ALL[motor / Finger::MOTORS];
+    let joints = if finger == Finger::Thumb { THUMB_JOINTS } else { FINGER_JOINTS };
+    format!("{}'s {}", finger.in_words(), joints[motor % Finger::MOTORS])
 }

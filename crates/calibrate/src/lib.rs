@@ -2,7 +2,6 @@
 
 pub mod camera;
 pub mod delay;
-mod fingertips;
 pub mod horns;
 mod least_squares;
 mod sighting;
@@ -10,7 +9,6 @@ mod three_points;
 pub mod touch;
 mod tour;
 
-pub use fingertips::Fingertips;
 pub use sighting::{Geometry, ROWS, Sighting};
 pub use tour::{POSES, REACH_M, TURN_RAD, tour};
 

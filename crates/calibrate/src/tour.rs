@@ -2,9 +2,9 @@
 
 use nalgebra::{SVector, Translation3, UnitQuaternion, Vector3};
 use rgbs_core::{ARM, HandJoints, Joints, join, split};
-use rgbs_kinematics::Model;
+use rgbs_kinematics::{Fingertips, Model};
 
-use crate::{CalibrateError, Fingertips};
+use crate::CalibrateError;
 
 /// With eight, one rig in eight had a point of the hand over 3 pixels off. Wider turns made that worse.
 pub const POSES: u8 = 12;

@@ -1,10 +1,12 @@
-//! The robot as a flat chain, and where its tactile nodes are.
+//! The robot as a flat chain, and where its fingertips and tactile nodes are.
 
+mod fingers;
 mod model;
 mod nodes;
 mod urdf;
 mod xml;
 
+pub use fingers::{Finger, Fingertips};
 pub use model::{BASE, BODIES, Body, FLANGE, Frame, Model, Pose, Poses, Shape, Solid};
 pub use nodes::{Node, NodeEntry, Nodes};
 pub use urdf::{MAX_URDFS, pose_from};

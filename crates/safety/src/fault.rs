@@ -5,8 +5,8 @@ use std::fmt;
 use std::time::Duration;
 
 use rgbs_core::JOINT_NAMES;
+use rgbs_kinematics::Finger;
 
-use crate::grip::FINGERS;
 use crate::{Obstacle, Rejection};
 
 /// Mildest first. All of them keep the grip.
@@ -56,7 +56,7 @@ pub enum Fault {
     NotFinite(Source),
     #[error("arm joint `{}` is {error:.3} rad from where it was sent", JOINT_NAMES[*joint])]
     NotFollowing { joint: usize, error: f64 },
-    #[error("the {} reads {force:.1} after a second of easing, limit {limit}", FINGERS[*finger])]
+    #[error("the {} reads {force:.1} after a second of easing, limit {limit}", Finger::ALL[*finger].in_words())]
     GripTooHard { finger: usize, force: f64, limit: f64 },
     #[error("the policy's plan was rejected: {0}")]
     Rejected(#[from] Rejection),

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use rgbs_core::{ARM, Forces, JOINTS, Joints, NODES, Time};
-use rgbs_kinematics::Nodes;
+use rgbs_kinematics::{Finger, Nodes};
 
 use crate::{DT, Fault};
 
-pub(crate) const FINGERS: [&str; 4] = ["index finger", "middle finger", "ring finger", "thumb"];
 /// Three samples at 50 Hz: one spike is an impact, not a grip.
 const NOTICE: Duration = Duration::from_millis(40);
 const GIVE_UP: Duration = Duration::from_secs(1);
@@ -21,7 +20,7 @@ const EASED: f64 = 0.8;
 const SLACK: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Finger {
+struct Press {
     over_since: Option<Time>,
     easing: bool,
     /// How much of the gap between goal and angle is given up.
@@ -32,12 +31,11 @@ struct Finger {
 pub struct Grip {
     /// The finger that each node is on. The palm's are on none.
     owners: [Option<usize>; NODES],
-    fingers: [Finger; FINGERS.len()],
+    fingers: [Press; Finger::ALL.len()],
 }
 
-/// Four motors to a finger.
 fn finger_of(joint: usize) -> Option<usize> {
-    Some(joint.checked_sub(ARM)? / 4)
+    Some(joint.checked_sub(ARM)? / Finger::MOTORS)
 }
 
 impl Grip {

@@ -2,16 +2,12 @@
 
 use nalgebra::{Point3, SMatrix, Vector3};
 use rgbs_core::{ARM, HAND, HandJoints, join};
-use rgbs_kinematics::{Frame, Model, pose_from};
+use rgbs_kinematics::{Finger, Frame, Model};
 
-/// In motor order: finger `f` has motors `4 f` to `4 f + 3`.
-pub const FINGERS: [&str; 4] = ["index", "middle", "ring", "thumb"];
-pub(crate) const THUMB: usize = 3;
-pub(crate) const MOTORS: usize = HAND / FINGERS.len();
-/// In each finger's last link, from the LEAP Hand in dex-urdf, for a URDF that has no tip frames.
-const TIPS_M: [[f64; 3]; 4] = [[0.0, -0.048, 0.015], [0.0, -0.048, 0.015], [0.0, -0.048, 0.015], [0.0, -0.06, -0.015]];
+pub(crate) const THUMB: usize = Finger::Thumb as usize;
+pub(crate) const MOTORS: usize = Finger::MOTORS;
 
-/// A right hand's, in the order of [`FINGERS`], from its wrist: x along the fingers, y towards the thumb, and z out
+/// A right hand's, in the order of [`Finger::ALL`], from its wrist: x along the fingers, y towards the thumb, and z out
 /// of the back of the hand. The LEAP Hand's palm has the same axes.
 pub type Fingertips = [[f64; 3]; 4];
 
@@ -26,12 +22,7 @@ pub struct Hand {
 
 impl Hand {
     pub fn new(model: &Model) -> Self {
-        let tips = std::array::from_fn(|finger| {
-            let usual =
-                Frame { body: ARM + MOTORS * (finger + 1), body_from_frame: pose_from(TIPS_M[finger], [0.0; 3]) };
-            model.link(&format!("{}_tip_head", FINGERS[finger])).unwrap_or(usual)
-        });
-        Self { model: model.clone(), tips }
+        Self { model: model.clone(), tips: Finger::ALL.map(|finger| finger.tip(model)) }
     }
 
     /// In the palm's frame.

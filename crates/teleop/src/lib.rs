@@ -18,7 +18,7 @@ mod zmtp;
 
 pub use clutch::Opened;
 pub use config::{Config, Manus, NodeOrder};
-pub use hand::{FINGERS, Fingertips, Hand};
+pub use hand::{Fingertips, Hand};
 pub use manus::Glove;
 pub use message::{Button, Feedback, Input, Placement};
 pub use retarget::Retargeter;

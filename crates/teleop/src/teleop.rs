@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use nalgebra::{UnitQuaternion, Vector3};
 use rgbs_core::{ARM, HandJoints, Joints, Pilot, Time, join, split};
-use rgbs_kinematics::{Model, Node, Pose};
+use rgbs_kinematics::{Finger, Model, Node, Pose};
 use rgbs_safety::{Envelope, Limits, OPERATOR_SILENCE};
 
 use crate::arm::{Arm, between, moved};
 use crate::clutch::Clutch;
 use crate::pickup::Pickup;
-use crate::{Button, Config, FINGERS, Feedback, Glove, Hand, Input, Opened, Retargeter};
+use crate::{Button, Config, Feedback, Glove, Hand, Input, Opened, Retargeter};
 
 /// A message after a gap earns no larger step than this.
 const MAX_STEP: Duration = Duration::from_millis(100);
@@ -156,7 +156,9 @@ impl Teleop {
             (Clutch::Released, _) if robot.pilot == Pilot::None => "Wait for the robot.".into(),
             (Clutch::Released, _) => "Hold the clutch to steer.".into(),
             (Clutch::Closed(drive), _) => {
-                let advice = |(finger, close)| format!("{} {}", if close { "close" } else { "open" }, FINGERS[finger]);
+                let advice = |(finger, close): (usize, bool)| {
+                    format!("{} {}", if close { "close" } else { "open" }, Finger::ALL[finger].name())
+                };
                 let waiting: Vec<String> = drive.pickup.waiting().map(advice).collect();
                 if waiting.is_empty() { "Steering.".into() } else { format!("Match the grip: {}.", waiting.join(", ")) }
             }

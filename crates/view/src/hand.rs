@@ -4,10 +4,10 @@ use std::f64::consts::FRAC_PI_2;
 
 use nalgebra::{Point2, Point3, Rotation2, Vector2};
 use rgbs_core::JOINTS;
-use rgbs_kinematics::{Model, Nodes};
+use rgbs_kinematics::{Finger, Model, Nodes};
 use serde::Serialize;
 
-use crate::skeleton::{self, Finger};
+use crate::skeleton;
 
 /// The flat hand's thumb has its pad edge on, so it is rolled to face the viewer.
 const THUMB_ROLL_RAD: f64 = FRAC_PI_2;
@@ -49,7 +49,7 @@ pub(crate) fn picture<'a>(model: &Model, nodes: &'a Nodes) -> Hand<'a> {
         Point2::new(point.y, -point.x)
     };
     let bones: [Vec<_>; 4] =
-        Finger::ALL.map(|finger| skeleton::finger(model, nodes, &poses, finger).iter().map(flatten).collect());
+        Finger::ALL.map(|finger| skeleton::finger(model, &poses, finger).iter().map(flatten).collect());
     let place = |finger: Option<Finger>, point: Point2<f64>| -> [f32; 2] {
         let (root, is_thumb) = (bones[Finger::Thumb as usize][0], finger == Some(Finger::Thumb));
         (if is_thumb { root + Rotation2::new(THUMB_TILT_RAD) * (point - root) } else { point }).cast().into()

@@ -10,9 +10,10 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{Router, get, post};
 use rgbs_core::Image;
+use rgbs_kinematics::Finger;
 use serde::{Deserialize, Serialize};
 
-use crate::{Finger, ViewError, images};
+use crate::{ViewError, images};
 
 const MAX_ANSWER_BYTES: usize = 1024;
 

@@ -21,7 +21,6 @@ pub use interview::{Answer, Interview, Question};
 pub use moment::{Moment, Setup, Shot};
 pub use rgbs_web::Listen;
 pub use server::{MAX_VIEWERS, PERIOD};
-pub use skeleton::Finger;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ViewError {

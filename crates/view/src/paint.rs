@@ -8,13 +8,13 @@ use std::borrow::Cow;
 use nalgebra::Point3;
 use rgbs_camera::{Calibration, Window};
 use rgbs_core::{Blob, Forces, Image, ImageSettings, JOINT_NAMES, Joints, NODES};
-use rgbs_kinematics::FLANGE;
+use rgbs_kinematics::{FLANGE, Finger};
 use rgbs_pipeline::Projector;
 use rgbs_saliency::Canvas;
 use serde_json::{Value, json};
 
 use crate::interview::Notice;
-use crate::skeleton::{self, Finger};
+use crate::skeleton;
 use crate::{Moment, Setup, Shot, hand, images};
 
 /// Wider frames are shrunk to this, so that a picture costs the same whatever the camera.
@@ -97,7 +97,7 @@ impl Camera<'_> {
         let glow = images::glow([shown.width, shown.height], Canvas::new(shown.width, shown.height).draw(&blobs));
         json!({
             "arm": project(&skeleton::arm(&poses)),
-            "fingers": Finger::ALL.map(|finger| project(&skeleton::finger(model, nodes, &poses, finger))),
+            "fingers": Finger::ALL.map(|finger| project(&skeleton::finger(model, &poses, finger))),
             "nodes": project(&nodes.positions(&poses)),
             "saliency": files.add(&glow),
             "crop": self.place().map(|_| [crop.left, crop.top, crop.width, crop.height]),

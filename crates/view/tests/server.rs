@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use rgbs_camera::{Calibration, CalibrationEntry};
 use rgbs_core::{Blob, Image, ImageSettings, JOINT_NAMES, JOINTS, NODES, Observation, Time};
-use rgbs_kinematics::{Model, NodeEntry, Nodes};
-use rgbs_view::{Answer, Finger, Listen, MAX_VIEWERS, Moment, Question, Setup, Shot, View};
+use rgbs_kinematics::{Finger, Model, NodeEntry, Nodes};
+use rgbs_view::{Answer, Listen, MAX_VIEWERS, Moment, Question, Setup, Shot, View};
 use serde_json::{Value, json};
 use tungstenite::client::IntoClientRequest;
 use tungstenite::{Message, WebSocket};

@@ -4,10 +4,10 @@ use nalgebra::{Point3, Vector3};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 use rgbs_calibrate::camera::{Verdict, solve, verify};
-use rgbs_calibrate::{CalibrateError, Fingertips, Geometry, POSES, Sighting, tour};
+use rgbs_calibrate::{CalibrateError, Geometry, POSES, Sighting, tour};
 use rgbs_camera::{Calibration, Distortion, Intrinsics, LensModel, Mount};
 use rgbs_core::{JOINT_NAMES, Joints, join};
-use rgbs_kinematics::{FLANGE, Model, Pose};
+use rgbs_kinematics::{FLANGE, Fingertips, Model, Pose};
 
 use crate::{gauss, random};
 

@@ -8,11 +8,10 @@ use std::thread;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, bail, miette};
-use rgbs_calibrate::Fingertips;
 use rgbs_camera::Calibration;
 use rgbs_core::device::{FrameInput, Monitor, Phase};
 use rgbs_core::{Clock, Image, Stamped, Time};
-use rgbs_kinematics::{FLANGE, Nodes, pose_from};
+use rgbs_kinematics::{FLANGE, Fingertips, Nodes, pose_from};
 use rgbs_sim::{Renderer, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
-use rgbs_calibrate::Fingertips;
 use rgbs_camera::Intrinsics;
 use rgbs_core::Image;
-use rgbs_kinematics::{Nodes, Pose, Poses};
+use rgbs_kinematics::{Fingertips, Nodes, Pose, Poses};
 use serde::{Deserialize, Serialize};
 
 /// Over a minute of frames that differ.

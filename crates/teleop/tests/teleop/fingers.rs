@@ -2,7 +2,8 @@
 
 use nalgebra::Vector3;
 use rgbs_core::{ARM, HandJoints, join, lerp, split};
-use rgbs_teleop::{Config, FINGERS, Fingertips, Hand, Retargeter};
+use rgbs_kinematics::Finger;
+use rgbs_teleop::{Config, Fingertips, Hand, Retargeter};
 
 use crate::bench::{Bench, MODEL, SETTINGS, START, furthest};
 use crate::person::{LENGTH_M, curled, pinching};
@@ -17,13 +18,14 @@ fn solve(tips: &Fingertips) -> HandJoints {
 /// Between two of the URDF's tip frames.
 pub fn gap(hand: &HandJoints, a: usize, b: usize) -> f64 {
     let poses = MODEL.forward(&join(&[0.0; ARM], hand));
-    let tip = |finger: usize| poses.base_from(&MODEL.link(&format!("{}_tip_head", FINGERS[finger])).unwrap());
+    let tip =
+        |finger: usize| poses.base_from(&MODEL.link(&format!("{}_tip_head", Finger::ALL[finger].name())).unwrap());
     (tip(a).translation.vector - tip(b).translation.vector).norm()
 }
 
 #[test]
 fn a_pinch_closes_the_gap_smoothly_for_each_finger() {
-    for (finger, name) in FINGERS[..3].iter().enumerate() {
+    for (finger, name) in Finger::ALL.map(Finger::name)[..3].iter().enumerate() {
         let mut retargeter = Retargeter::new(&Hand::new(&MODEL));
         let path: Vec<_> =
             (0..=100).map(|at| retargeter.solve(&pinching(finger, at as f64 / 100.0), LENGTH_M)).collect();

@@ -13,8 +13,9 @@ use rgbs::provenance::fresh_seed;
 use rgbs::simulator::{self, Sight};
 use rgbs_calibrate::{REACH_M, ROWS, Sighting, TURN_RAD, tour};
 use rgbs_core::{Joints, lerp};
+use rgbs_kinematics::Finger;
 use rgbs_safety::{Envelope, Workspace};
-use rgbs_view::{Answer, Finger};
+use rgbs_view::Answer;
 use serde::{Deserialize, Serialize};
 
 use super::operator::{self, Operator};

@@ -5,13 +5,12 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use miette::{Result, bail, miette};
-use rgbs_calibrate::Fingertips;
 use rgbs_calibrate::delay::thumbnail;
 use rgbs_core::{Forces, Image, Joints, Stamped};
-use rgbs_kinematics::FLANGE;
+use rgbs_kinematics::{FLANGE, Finger, Fingertips};
 use rgbs_pipeline::{Sensed, Status};
 use rgbs_tactile::{Baseline, Tap};
-use rgbs_view::{Finger, Interview, Question};
+use rgbs_view::{Interview, Question};
 
 use super::MOST_LOOKS;
 use super::protocol::{Frame, Heard, Look, Placement, Touch, Wanted};
@@ -117,9 +116,10 @@ impl Session {
         let frame = self.looks.get(look).and_then(|images| images.get(camera));
         let frame = Image::clone(frame.ok_or_else(|| miette!("there is no look {look} by camera {camera}"))?);
         let finger = *Finger::ALL.get(finger).ok_or_else(|| miette!("the finger is {finger}, expected 0 to 3"))?;
-        let name = if finger == Finger::Thumb { "thumb".into() } else { format!("{} finger", finger.name()) };
-        let (camera, prompt) =
-            (self.rig.cameras[camera].calibration.name.clone(), format!("Click the very end of the {name}"));
+        let (camera, prompt) = (
+            self.rig.cameras[camera].calibration.name.clone(),
+            format!("Click the very end of the {}", finger.in_words()),
+        );
         let interview = self.interview.as_mut().ok_or_else(|| miette!("it was opened without the `page`"))?;
         interview.ask(Question { camera, frame, prompt, finger, done, total, can_undo: done > 0 });
         Ok(())
