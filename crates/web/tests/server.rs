@@ -134,6 +134,18 @@ fn a_connection_that_stalls_at_any_point_is_closed() {
 }
 
 #[test]
+fn an_idle_connection_of_http_2_is_closed() {
+    let server = start(listen("127.0.0.1:0"));
+    let mut stream = send(&server, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+    let no_settings = b"\0\0\0\x04\0\0\0\0\0";
+    let get_the_page = b"\0\0\x0e\x01\x05\0\0\0\x01\x82\x86\x84\x01\x09localhost";
+    stream.write_all(&[&no_settings[..], get_the_page].concat()).unwrap();
+    let mut frames = Vec::new();
+    stream.read_to_end(&mut frames).unwrap();
+    assert!(String::from_utf8_lossy(&frames).contains("the page"), "{frames:?}");
+}
+
+#[test]
 fn too_many_names_are_refused() {
     let many = Listen { hosts: vec!["robot.test".into(); 65], ..listen("127.0.0.1:0") };
     let refusal = Server::start(many, Router::new()).err().unwrap().to_string();
