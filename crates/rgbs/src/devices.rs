@@ -75,11 +75,14 @@ impl Drivers {
 
         let (origins, baselines) =
             (self.arm.origins(), self.boards.iter().map(rgbs_tactile::Driver::baseline).collect());
+        let may_open = simulator::port_check(rig);
         let mut threads = vec![
             rgbs_xarm::spawn(self.arm, clock.clone(), raise_priority),
-            rgbs_leap::spawn(self.hand, clock.clone(), raise_priority),
+            rgbs_leap::spawn(self.hand, clock.clone(), raise_priority, may_open.clone()),
         ];
-        threads.extend(self.boards.into_iter().map(|board| rgbs_tactile::spawn(board, clock.clone(), raise_priority)));
+        for board in self.boards {
+            threads.push(rgbs_tactile::spawn(board, clock.clone(), raise_priority, may_open.clone()));
+        }
         let camera_names = rig.camera_names();
         Ok(Connected {
             senses: Senses {

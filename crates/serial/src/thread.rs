@@ -19,14 +19,20 @@ const BACKLOG_LIMIT: Duration = Duration::from_millis(100);
 /// Lets an answer that is under way leave a half-duplex bus.
 const PARTING_PAUSE: Duration = Duration::from_millis(10);
 
-/// Runs `driver` until it is abandoned. The new thread calls `prepare` first.
-pub fn spawn(mut driver: impl Driver + Send + 'static, clock: Clock, prepare: fn()) -> JoinHandle<()> {
+/// Runs `driver` until it is abandoned. The new thread calls `prepare` first, and `may_open` each time before it
+/// opens the port.
+pub fn spawn(
+    mut driver: impl Driver + Send + 'static,
+    clock: Clock,
+    prepare: fn(),
+    may_open: impl Fn() -> Result<(), String> + Send + 'static,
+) -> JoinHandle<()> {
     let run = move || {
         prepare();
         let settings = driver.settings();
         let path = settings.path.display();
         while !driver.is_abandoned() {
-            let why = match open(&settings) {
+            let why = match may_open().and_then(|()| open(&settings)) {
                 Ok(mut port) => match serve(&mut driver, &mut port, &settings.path, &clock) {
                     Ok(()) => return,
                     Err(error) => format!("lost {path}: {error}; check its USB cable"),

@@ -81,7 +81,8 @@ fn the_drivers_thread_enables_moves_reconnects_and_leaves_the_hand_holding() {
     let folder = tempfile::tempdir().unwrap();
     let config = Config { timeout: 5.0, ..Config::new(folder.path().join("hand"), Model::Full) };
     let (mut bench, (mut device, port)) = (Bench::new(&config.port), device::link());
-    let thread = rgbs_leap::spawn(Driver::new(&config, &limits(), port).unwrap(), bench.clock.clone(), || {});
+    let thread =
+        rgbs_leap::spawn(Driver::new(&config, &limits(), port).unwrap(), bench.clock.clone(), || {}, || Ok(()));
     let monitor = device.monitor.clone();
     bench.serve_until(|_| monitor.phase() == Phase::Observing);
     device.request(Request::Enable);

@@ -11,6 +11,7 @@ mod sight;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, WrapErr, miette};
 use rgbs_core::Clock;
@@ -25,9 +26,11 @@ pub use hidden::{Flaw, Hidden};
 pub use sight::Sight;
 
 use crate::config::Rig;
-use crate::socket::{self, Answer};
+use crate::socket::{self, Answer, Connection};
 use camera::Cameras;
 use physics::{Job, Physics};
+
+const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case", deny_unknown_fields)]
@@ -58,6 +61,20 @@ pub struct Ready {
     pub hand_port: PathBuf,
     pub board_ports: Vec<PathBuf>,
     pub cameras: Vec<String>,
+}
+
+/// A killed simulator leaves its links to pseudo-terminals behind, and their numbers are given to other programs.
+/// So an emulated rig's ports may be opened only while its physics answers, which it does once it has made the links.
+pub fn port_check(rig: &Rig) -> impl Fn() -> Result<(), String> + Clone + use<> {
+    let socket = rig.emulated.then(|| rig.simulator_socket());
+    move || {
+        let Some(socket) = &socket else { return Ok(()) };
+        let reply =
+            Connection::open(socket, Some(ANSWER_LIMIT)).and_then(|mut open| open.call::<Value>(&Request::Hidden));
+        reply.unwrap_or_else(|error| Err(error.to_string())).map(drop).map_err(|why| {
+            format!("no emulated port is opened while {} does not answer: {why}; start `rgbs sim`", socket.display())
+        })
+    }
 }
 
 /// Reaches the physics from any thread.

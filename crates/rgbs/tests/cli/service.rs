@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rgbs::config::Use;
 use rgbs::simulator::Request;
 use rgbs::socket::Connection;
+use rustix::pty::{self, OpenptFlags};
 use serde_json::Value;
 
 use crate::{command, edit, folder, refusal, report};
@@ -90,6 +91,33 @@ fn the_simulator_keeps_edits_serves_any_frame_size_and_is_alone_in_its_folder() 
     assert_eq!(frame(131).unwrap()["width"], 131);
     std::io::Read::read_exact(&mut connection.reader, &mut [0; 131 * 77 * 3]).unwrap();
     assert!(connection.call::<Value>(&Request::Reset { seed: 3 }).unwrap().is_ok());
+}
+
+#[test]
+fn a_terminal_that_has_the_number_of_a_killed_simulators_port_is_left_alone() {
+    let dir = tempfile::tempdir().unwrap();
+    let dir = dir.path();
+    drop(simulator(dir));
+    let terminal = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&terminal).unwrap();
+    rustix::fs::fcntl_setfl(&terminal, rustix::fs::OFlags::NONBLOCK).unwrap();
+    let name = pty::ptsname(&terminal, Vec::new()).unwrap().into_string().unwrap();
+    for link in std::fs::read_dir(dir.join("dev")).unwrap().map(|entry| entry.unwrap().path()) {
+        std::fs::remove_file(&link).and_then(|()| std::os::unix::fs::symlink(&name, &link)).unwrap();
+    }
+
+    let arguments = ["daemon", "--rig", "rig.toml", "--without-real-time"];
+    let _daemon =
+        Process(client(dir, &arguments).env("STATE_DIRECTORY", "kept").stderr(Stdio::null()).spawn().unwrap());
+    let is_refused = || {
+        assert!(rustix::io::read(&terminal, &mut [0]).is_err(), "the terminal was written to");
+        let status = client(dir, &["status"]).output().unwrap().stdout;
+        String::from_utf8_lossy(&status).contains("no emulated port is opened")
+    };
+    eventually(is_refused);
+    assert!(refusal(&mut client(dir, &["devices", "--rig", "rig.toml"])).contains("start `rgbs sim`"));
+    let _simulator = simulator(dir);
+    eventually(|| !is_refused());
 }
 
 #[test]

@@ -234,7 +234,7 @@ fn the_drivers_thread_reads_a_terminal_and_reconnects() {
     let folder = tempfile::tempdir().unwrap();
     let config = Config { port: folder.path().join("board"), ..preset(Preset::Fsr) };
     let ((mut device, port), clock) = (device::link(), Clock::start());
-    let thread = rgbs_tactile::spawn(Driver::new(&config, port).unwrap(), clock.clone(), || {});
+    let thread = rgbs_tactile::spawn(Driver::new(&config, port).unwrap(), clock.clone(), || {}, || Ok(()));
     let mut server = Server::open(&config.port, Emulator::new(&config).unwrap()).unwrap();
     for force in [0.0, 1.5, 2.5] {
         while device.sample().is_none_or(|sample| sample.value[11] != force) {

@@ -5,8 +5,9 @@ mod port;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use miette::{Result, bail};
+use miette::{Result, bail, miette};
 use rgbs::config::{Rig, from_disk};
+use rgbs::simulator::port_check;
 use rgbs_core::NODES;
 use rgbs_realsense::Offer;
 use rgbs_tactile::{Framing, Preset, Text};
@@ -85,6 +86,7 @@ fn ports(args: &Args) -> Result<BTreeMap<PathBuf, bool>> {
     if let Some(path) = &args.rig {
         let rig = Rig::load(from_disk, path)?;
         let wiring = rig.wiring()?;
+        port_check(&rig)().map_err(|why| miette!("{why}"))?;
         let boards = wiring.boards.iter().map(|board| (board.port.clone(), false));
         return Ok(boards.chain([(wiring.hand.port.clone(), true)]).collect());
     }
