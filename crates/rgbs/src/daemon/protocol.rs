@@ -45,6 +45,13 @@ pub enum Request {
         seed: u64,
         speed: Option<f64>,
     },
+    /// As `Start`, for a run that must not go on without this process's take.
+    RecordStart {
+        speed: Option<f64>,
+        #[serde(default)]
+        shadow: bool,
+        seed: Option<u64>,
+    },
     RecordRead,
     RecordEnd {
         success: bool,

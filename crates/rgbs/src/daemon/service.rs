@@ -115,9 +115,11 @@ impl Service {
             Request::Jog { joint, by } => {
                 self.exclusively(process).and_then(|_only| self.jog(joint, *by, stops, process))?
             }
-            &Request::Start { speed, shadow, seed } => {
+            &(Request::Start { speed, shadow, seed } | Request::RecordStart { speed, shadow, seed }) => {
                 let start = Start { seed: seed.unwrap_or_else(fresh_seed), speed: speed.unwrap_or(1.0), shadow };
-                self.start(&mut *self.exclusively(process)?, start, stops, process)?;
+                let mut rig = self.exclusively(process)?;
+                let mut run = || self.start(&mut rig, start, stops, process);
+                if matches!(request, Request::Start { .. }) { run() } else { self.record_start(run, process) }?;
             }
             Request::Clear => self.clear()?,
             Request::UnlessStopped { stops, request } => return self.carry_out(request, *stops, process, bytes),

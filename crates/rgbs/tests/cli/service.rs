@@ -9,7 +9,7 @@ use rgbs::config::Use;
 use rgbs::simulator::Request;
 use rgbs::socket::Connection;
 use rustix::pty::{self, OpenptFlags};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{command, edit, folder, refusal, report};
 
@@ -54,7 +54,7 @@ pub fn eventually(mut done: impl FnMut() -> bool) {
 fn a_daemon_drives_a_simulator_from_connecting_to_lifting_the_cube() {
     let dir = tempfile::tempdir().unwrap();
     let (dir, (_simulator, ready)) = (dir.path(), simulator(dir.path()));
-    assert_eq!(ready["cameras"], serde_json::json!(["left", "right"]));
+    assert_eq!(ready["cameras"], json!(["left", "right"]));
     assert!(refusal(&mut client(dir, &["status"])).contains("no answer from the daemon"));
     let _daemon = daemon(dir);
     assert!(refusal(&mut client(dir, &["start"])).contains("rgbs enable"));
@@ -73,6 +73,19 @@ fn a_daemon_drives_a_simulator_from_connecting_to_lifting_the_cube() {
     eventually(|| home.try_wait().unwrap().is_some() || report(&mut client(dir, &["status"]))["state"] == "running");
     report(&mut client(dir, &["release"]));
     assert!(!home.wait().unwrap().success());
+}
+
+#[test]
+fn a_recorded_run_does_not_start_without_its_take() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, _simulator) = (dir.path(), simulator(dir.path()));
+    let _daemon = daemon(dir);
+    let call = |request| Connection::open(&dir.join("control.sock"), None).unwrap().call::<Value>(&request).unwrap();
+    let start = json!({ "command": "record_start", "shadow": true });
+    assert!(call(start.clone()).unwrap_err().contains("no take under way"));
+    assert_eq!(report(&mut client(dir, &["status"]))["state"], "observing");
+    call(json!({ "command": "record_begin", "source": "policy" })).unwrap();
+    assert_eq!(call(start).unwrap()["shadow"], true);
 }
 
 #[test]

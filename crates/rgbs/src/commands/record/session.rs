@@ -207,7 +207,7 @@ impl<'a> Session<'a> {
         self.episodes = folder::check(dir)?.episodes;
         let take = Take::begin(dir, if policy { Source::Policy } else { Source::Teleoperation }, self.seed, speed)?;
         if policy {
-            if let Err(refusal) = self.move_by(Request::Start { speed, shadow, seed: Some(self.seed) }) {
+            if let Err(refusal) = self.move_by(Request::RecordStart { speed, shadow, seed: Some(self.seed) }) {
                 take.discard();
                 return Err(refusal);
             }

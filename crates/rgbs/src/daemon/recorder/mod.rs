@@ -227,6 +227,14 @@ impl Service {
         self.piece(desk.take.insert(take))
     }
 
+    /// A take that is dropped as abandoned ends its run only once that has started, so it is looked for again then.
+    pub fn record_start(&self, start: impl FnOnce() -> Result<()>, process: i32) -> Result<()> {
+        let require_take = || lock(&self.recorder.desk).take_of(process).map(drop);
+        require_take()?;
+        start()?;
+        require_take().inspect_err(|_| self.send(Order::EndRun))
+    }
+
     pub fn record_read(&self, process: i32) -> Result<Answer> {
         self.piece(lock(&self.recorder.desk).take_of(process)?)
     }
