@@ -25,6 +25,8 @@ struct Press {
     easing: bool,
     /// How much of the gap between goal and angle is given up.
     ease: f64,
+    /// What that was a tick ago.
+    ease_before: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +63,7 @@ impl Grip {
                 return Err(Fault::GripTooHard { finger: index, force, limit });
             }
             finger.easing = over_for >= NOTICE || (finger.easing && force >= EASED * limit);
+            finger.ease_before = finger.ease;
             if finger.easing {
                 finger.ease = (finger.ease + EASING_RATE * DT).min(MOST_EASE);
             } else if force < SLACK * limit {
@@ -74,5 +77,15 @@ impl Grip {
     pub fn eased(&self, target: &Joints, measured: &Joints) -> Joints {
         let ease = |j: usize| finger_of(j).map_or(0.0, |finger| self.fingers[finger].ease);
         std::array::from_fn::<_, JOINTS, _>(|j| target[j] + (measured[j] - target[j]) * ease(j))
+    }
+
+    /// In place of [`Self::eased`] while nobody gives targets: the velocity at which the `goals`, which are eased as of
+    /// the last tick, give way further. They never tighten again, so what has been given up stays given up.
+    pub fn giving_way(&mut self, goals: &Joints, measured: &Joints) -> Joints {
+        let shares = self.fingers.each_mut().map(|finger| {
+            finger.ease = finger.ease.max(finger.ease_before);
+            (finger.ease - finger.ease_before) / (1.0 - finger.ease_before)
+        });
+        std::array::from_fn(|j| finger_of(j).map_or(0.0, |finger| (measured[j] - goals[j]) * shares[finger] / DT))
     }
 }

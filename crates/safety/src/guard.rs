@@ -160,6 +160,15 @@ impl Guard {
         self.advance(self.braking(&[0.0; JOINTS]))
     }
 
+    /// As [`Self::brake`], but the hand's goals head for this velocity in place of rest.
+    pub fn brake_arm(&mut self, velocity: &Joints) -> CheckedCommand {
+        if !is_finite(velocity) {
+            return self.brake();
+        }
+        let speed = self.limits.settings().hand.speed;
+        self.advance(self.braking(&velocity.map(|wanted| wanted.clamp(-speed, speed))))
+    }
+
     /// The velocity that closes on the target fastest without overshooting it.
     fn wanted(&self, target: &Joints, velocity: &Joints) -> Option<Joints> {
         if !(is_finite(target) && is_finite(velocity)) {

@@ -159,11 +159,7 @@ impl Control {
         let command = match self.supervisor.mode() {
             _ if self.is_shadow() => return,
             _ if self.release == Release::Opening => self.follow(now, true),
-            Mode::Running if pilot == Pilot::Waiting => {
-                let command = self.motors.guard.brake();
-                self.schedule.wait(now, &self.motors.guard);
-                command
-            }
+            Mode::Running if pilot == Pilot::Waiting => self.wait(now),
             Mode::Running => self.follow(now, false),
             _ => self.motors.guard.brake(),
         };
@@ -173,6 +169,15 @@ impl Control {
             let requested = if pilot == Pilot::None { sent } else { self.schedule.requested(now) };
             self.channels.operator.ticks.send(Tick { time: now, pilot, requested, sent, measured });
         }
+    }
+
+    /// The robot brakes, but a finger that presses too hard is still eased.
+    fn wait(&mut self, now: Time) -> CheckedCommand {
+        let guard = &mut self.motors.guard;
+        let measured = self.sensors.measured().unwrap_or(*guard.position());
+        let command = guard.brake_arm(&self.grip.giving_way(guard.position(), &measured));
+        self.schedule.wait(now, guard);
+        command
     }
 
     fn follow(&mut self, now: Time, fingers_only: bool) -> CheckedCommand {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use rgbs_core::{ARM, Joints, Pilot, join, split};
 use rgbs_pipeline::{Event, Order, Refusal, Sensed, State, Steer};
+use rgbs_safety::Fault;
+use rgbs_serial::Cue;
 
 use crate::station::{START, Station, furthest, ms, ramp};
 
@@ -154,6 +156,33 @@ fn a_takeover_keeps_the_grip_and_only_handing_back_resumes_the_policy() {
 }
 
 #[test]
+fn too_hard_a_grip_is_eased_while_the_clutch_is_open() {
+    const THUMB: usize = 3;
+    let mut station = Station::carrying();
+    station.order(Order::Arm).unwrap();
+    let target = station.moved(0, 0.0);
+    station.steer(1, target, ms(600));
+    station.run(ms(1000));
+    let before = station.status().sent;
+    station.bench.boards[THUMB].cue(Cue::Fault(rgbs_tactile::Fault::Stuck { node: 24, count: 600 }));
+    station.run(ms(200));
+    station.bench.boards[THUMB].cue(Cue::Healthy);
+    station.holds_the_cube();
+    let after = station.status().sent;
+    assert!(after[ARM + 14] < before[ARM + 14] - 0.005, "{before:?} {after:?}");
+    assert_eq!((&after[..ARM + 12], station.status().pilot), (&before[..ARM + 12], Pilot::Waiting));
+
+    // Closing the clutch neither takes the easing back nor repeats it.
+    let goals = station.status().commanded;
+    station.steer(2, goals, ms(400));
+    assert!(furthest(&after, &station.status().sent) < 1e-6);
+    station.run(ms(400));
+    station.bench.boards[THUMB].cue(Cue::Fault(rgbs_tactile::Fault::Stuck { node: 24, count: 600 }));
+    station.reacts_within(State::Faulted, ms(1064));
+    assert!(matches!(station.cause(), Fault::GripTooHard { finger: THUMB, .. }));
+}
+
+#[test]
 fn disarming_during_a_takeover_does_not_resume_the_policy() {
     let mut station = Station::carrying();
     station.order(Order::Arm).unwrap();
@@ -168,12 +197,12 @@ fn disarming_during_a_takeover_does_not_resume_the_policy() {
 fn a_pause_opens_the_clutch_and_a_fault_disarms() {
     let mut station = Station::armed();
     let target = station.moved(0, 0.0);
-    station.bench.boards[0].cue(rgbs_serial::Cue::Stall { seconds: 0.2 });
+    station.bench.boards[0].cue(Cue::Stall { seconds: 0.2 });
     station.steer(1, target, ms(600));
     assert_eq!((station.status().counts.pauses, station.status().pilot), (1, Pilot::Waiting));
     station.ignores(1);
 
-    station.bench.boards[0].cue(rgbs_serial::Cue::Stall { seconds: 0.8 });
+    station.bench.boards[0].cue(Cue::Stall { seconds: 0.8 });
     station.run(ms(1200));
     assert_eq!(station.state(), State::Faulted);
     station.finish(Order::Clear).unwrap();

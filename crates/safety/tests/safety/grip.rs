@@ -41,6 +41,21 @@ impl Hand {
 }
 
 #[test]
+fn held_goals_give_way_as_targets_would_and_never_tighten_or_give_up_more() {
+    let (mut hand, mut goals) = (Hand::new(), [1.5; JOINTS]);
+    for (force, ticks, given_up) in [(6.0, 35, 0.2), (0.0, 200, 0.2), (6.0, 200, 0.8), (0.0, 500, 0.8), (6.0, 200, 0.8)]
+    {
+        for _ in 0..ticks {
+            hand.press(TIP, force, 1).unwrap();
+            let velocity = hand.grip.giving_way(&goals, &[1.0; JOINTS]);
+            goals = std::array::from_fn(|j| goals[j] + velocity[j] * TICK.as_secs_f64());
+        }
+        assert_near(goals[JOINTS - 1], 1.5 - 0.5 * given_up, 1e-9);
+        assert_eq!(goals[..JOINTS - 4], [1.5; JOINTS - 4]);
+    }
+}
+
+#[test]
 fn only_the_finger_that_presses_is_eased() {
     for node in 0..BODIES {
         let mut hand = Hand::new();

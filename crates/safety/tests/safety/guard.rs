@@ -46,6 +46,17 @@ fn a_robot_at_rest_gets_the_same_bits_every_tick() {
 }
 
 #[test]
+fn while_only_the_arm_brakes_the_hand_keeps_its_speed_limit_and_stops_for_nonsense() {
+    for (wanted, expected) in [(-0.5, -0.5), (-1e9, -SETTINGS.hand.speed), (1e9, SETTINGS.hand.speed), (f64::NAN, 0.0)]
+    {
+        let mut guard = bodiless(&STILL);
+        let sent: Vec<_> = (0..70).map(|_| *guard.brake_arm(&[wanted; JOINTS]).joints()).collect();
+        assert_near((sent[69][FINGER] - sent[68][FINGER]) / DT, expected, 1e-9);
+        assert_eq!(sent[69][..ARM], STILL[..ARM]);
+    }
+}
+
+#[test]
 fn a_step_is_reached_in_about_the_least_time_and_without_overshoot() {
     for (joint, size) in [(0, 0.3), (0, -0.3), (FINGER, 1.5), (FINGER, -1.5)] {
         let mut guard = bodiless(&STILL);
