@@ -24,7 +24,7 @@ pub use export::{ExportOptions, ExportSummary, Painter, Redraw, Skipped, export,
 pub use faults::save_fault;
 pub use folder::{Draft, episodes, recordings, restore, set_aside};
 pub use messages::{Touch, WallClock};
-pub use reader::{Episode, RecordedChunk, longest_readable};
+pub use reader::{Episode, Observations, RecordedChunk, longest_readable};
 pub use writer::EpisodeWriter;
 
 /// The version of the recording format. New topics and metadata keys leave it alone, since readers pass over them.

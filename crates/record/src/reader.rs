@@ -1,7 +1,7 @@
 //! Reads one episode.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -60,6 +60,32 @@ impl Episode {
     }
 }
 
+/// An episode's observations, for a reader that wants few of them: each is decoded only when it is asked for.
+pub struct Observations {
+    pub header: Header,
+    path: PathBuf,
+    frames: Vec<Frame>,
+}
+
+impl Observations {
+    pub fn read(path: &Path) -> Result<Self, RecordError> {
+        let Stored { header, frames, .. } = Stored::read(path, false)?;
+        Ok(Self { header, path: path.into(), frames })
+    }
+
+    pub fn count(&self) -> usize {
+        self.frames.len()
+    }
+
+    /// The one at `place`, after as many before it as make `length`. A history does not reach back past the start of its
+    /// run.
+    pub fn history(&self, place: usize, length: usize) -> Result<Vec<Observation>, RecordError> {
+        let past = (length - 1).min(place).min(self.frames[place].observation.index as usize);
+        let decoded = self.frames[place - past..=place].iter().map(|frame| frame.decode(&self.header.manifest));
+        decoded.collect::<Result<_, _>>().map_err(RecordError::damaged(&self.path))
+    }
+}
+
 impl Header {
     /// Reads no further than the first message.
     pub fn read(path: &Path) -> Result<Self, RecordError> {
@@ -104,11 +130,11 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
-    fn decode(self, manifest: &Manifest) -> Result<Observation, Cause> {
-        let messages::Observation { index, time, repeated, joints, forces, views } = self.observation;
-        let views = views.into_iter().zip(self.pngs).map(|(view, png)| {
+    fn decode(&self, manifest: &Manifest) -> Result<Observation, Cause> {
+        let messages::Observation { index, time, repeated, joints, forces, ref views } = self.observation;
+        let views = views.iter().zip(&self.pngs).map(|(view, png)| {
             let blobs = view.blobs();
-            let image = messages::decode_png(&png, &manifest.image)?;
+            let image = messages::decode_png(png, &manifest.image)?;
             Ok(View { time: view.time, image, joints: view.joints, forces: view.forces, blobs })
         });
         Ok(Observation { index, time, repeated, joints, forces, views: views.collect::<Result<_, Cause>>()? })

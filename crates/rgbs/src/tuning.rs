@@ -7,7 +7,7 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 use rgbs_core::{Joints, Manifest, Observation};
 use rgbs_pipeline::Planner;
 use rgbs_policy::{Checkpoint, Difference, Options, Precision, Sampling};
-use rgbs_record::Episode;
+use rgbs_record::Observations;
 use serde::Serialize;
 
 use crate::config::{Rig, Task, from_disk};
@@ -103,19 +103,18 @@ pub fn moments(recording: &Path, policy: &RigPolicy, count: usize) -> Result<Vec
     let picks: Vec<_> = (0..count).filter_map(|pick| Some((pick, paths.get(pick * paths.len() / count)?))).collect();
     for picks in picks.chunk_by(|a, b| a.1 == b.1) {
         let path = picks[0].1;
-        let Episode { header, observations, .. } = Episode::read(path).into_diagnostic()?;
-        let cameras = cameras(&header.manifest, policy).map_err(|error| {
+        let observations = Observations::read(path).into_diagnostic()?;
+        let cameras = cameras(&observations.header.manifest, policy).map_err(|error| {
             miette!(help = "use a recording that was made for this task", "{} {error}", path.display())
         })?;
-        for (pick, _) in picks.iter().filter(|_| !observations.is_empty()) {
-            let now = (((pick + 1) as f64 * GOLDEN_SECTION).fract() * observations.len() as f64) as usize;
-            // A history does not reach back past the start of its run.
-            let past = (policy.policy.shape().history - 1).min(now).min(observations[now].index as usize);
+        for (pick, _) in picks.iter().filter(|_| observations.count() > 0) {
+            let now = (((pick + 1) as f64 * GOLDEN_SECTION).fract() * observations.count() as f64) as usize;
+            let history = observations.history(now, policy.policy.shape().history).into_diagnostic()?;
             let as_seen = |observation: &Observation| Observation {
                 views: cameras.iter().map(|&camera| observation.views[camera].clone()).collect(),
                 ..*observation
             };
-            moments.push(observations[now - past..=now].iter().map(as_seen).collect());
+            moments.push(history.iter().map(as_seen).collect());
         }
     }
     if moments.is_empty() {

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use mcap::records::Metadata;
 use rgbs_core::Manifest;
-use rgbs_record::{Episode, ExportOptions, export};
+use rgbs_record::{Episode, ExportOptions, Observations, export};
 use rustix::fs::{CWD, Mode, mkfifoat};
 use tempfile::tempdir;
 
-use crate::fixture::{SUCCESS, header, record};
+use crate::fixture::{SUCCESS, header, observation, record};
 
 #[track_caller]
 fn assert_refused(path: &Path, words: &str) {
@@ -72,6 +72,22 @@ fn a_length_is_not_believed() {
     file.set_len(1 << 30).unwrap();
     file.write_all_at(&(129_u64 << 20).to_le_bytes(), 9).unwrap();
     assert_refused(&path, "exceeds limit");
+}
+
+#[test]
+fn a_history_is_read_without_decoding_the_other_images() {
+    let (dir, images) = (tempdir().unwrap(), std::cell::Cell::new(0));
+    let path = rewritten(dir.path(), 5, &header().manifest, |_, bytes| {
+        // The last observation's two are spoilt.
+        let png = bytes.windows(4).position(|start| start == b"\x89PNG");
+        png.filter(|_| images.replace(images.get() + 1) >= 8).into_iter().for_each(|at| bytes[at] = 0);
+    });
+    assert_refused(&path, "damaged");
+    let observations = Observations::read(&path).unwrap();
+    assert_eq!(observations.count(), 5);
+    assert_eq!(observations.history(3, 2).unwrap(), [2, 3].map(observation));
+    assert_eq!(observations.history(1, 4).unwrap(), [0, 1].map(observation));
+    assert!(observations.history(4, 1).unwrap_err().to_string().contains("damaged"));
 }
 
 #[test]
