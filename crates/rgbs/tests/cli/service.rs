@@ -5,9 +5,10 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rgbs::config::Use;
+use rgbs::config::{Task, Use};
 use rgbs::simulator::Request;
 use rgbs::socket::Connection;
+use rgbs_safety::Envelope;
 use rustix::pty::{self, OpenptFlags};
 use serde_json::{Value, json};
 
@@ -86,6 +87,33 @@ fn a_recorded_run_does_not_start_without_its_take() {
     assert_eq!(report(&mut client(dir, &["status"]))["state"], "observing");
     call(json!({ "command": "record_begin", "source": "policy" })).unwrap();
     assert_eq!(call(start).unwrap()["shadow"], true);
+}
+
+#[test]
+fn the_calibration_tour_keeps_to_the_tasks_workspace() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, _simulator) = (dir.path(), simulator(dir.path()));
+    let _daemon = daemon(dir);
+    // It plans the tour before it asks, and nobody agrees.
+    let calibrate = || refusal(&mut client(dir, &["calibrate", "camera", "--seed", "0"]));
+    assert!(calibrate().contains("WILL MOVE"));
+
+    // Two walls close in on the start pose, until they are nearer than the tour's margin.
+    let rig = rgbs::builtin::rig().unwrap();
+    let start = Task::load(rgbs::builtin::read, &rig, rgbs::builtin::TASK).unwrap().rules.start;
+    let (envelope, mut workspace) = (Envelope::new(&rig.model, &rig.nodes.0), rig.limits.settings().workspace);
+    for (low, high) in [(0.005, 0.0), (0.0, 0.005)] {
+        let mut nearer = workspace;
+        while envelope.clearance(&start, &nearer).wall > 0.005 {
+            workspace = nearer;
+            (nearer.min[1], nearer.max[1]) = (nearer.min[1] + low, nearer.max[1] - high);
+        }
+    }
+    let limits = format!("[limits]\nworkspace = {{ min = {:?}, max = {:?} }}\n[masks]", workspace.min, workspace.max);
+    edit(&dir.join("tasks/pick-and-place.toml"), "[masks]", &limits);
+    report(&mut client(dir, &["task", "switch", "pick-and-place"]));
+    let message = calibrate();
+    assert!(message.contains("poses around this one are clear") && !message.contains("WILL MOVE"), "{message}");
 }
 
 #[test]
