@@ -8,8 +8,8 @@ use std::process::Command;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 
-use crate::service::{daemon, simulator};
-use crate::{edit, folder, refusal};
+use crate::service::{client, daemon, simulator};
+use crate::{edit, folder, refusal, report};
 use Flaw::{Endless, Holds, Huge, Pipe, Repeats};
 
 /// In KiB and in seconds. A process that reaches either, or that hangs, does not end with 1 and the limit's name.
@@ -126,6 +126,22 @@ fn too_many_tasks_urdfs_or_ports_are_refused() {
     assert_refused(dir, RIG, "rig.toml", "30001 URDFs, expected 8 at most");
     let ports: String = (0..129).map(|port| format!(" absent/{port}")).collect();
     assert_refused(dir, &format!("devices{ports}"), "129 ports", "128 at most");
+}
+
+#[test]
+fn a_take_of_large_images_may_last_less_than_half_an_hour() {
+    let dir = folder();
+    let (dir, task) = (dir.path(), dir.path().join("tasks/pick-and-place.toml"));
+    edit(&task, "policy = ", "# policy = ");
+    edit(&task, "[masks]", "[observation]\nwidth = 640\nheight = 480\n[masks]");
+    let _running = (simulator(dir), daemon(dir));
+    let record = |seconds| refusal(&mut client(dir, &["record", "takes", "--policy", "--seconds", seconds]));
+    // Two such cameras at 20 Hz fill 16 GiB in 466 s. A take that is short enough fails later, for want of a policy.
+    assert!(record("409").contains("expected 408 s at most for images of this size"));
+    assert!(record("408").contains("names no `policy`"));
+    edit(&task, "width = 640\nheight = 480", "width = 224\nheight = 224");
+    report(&mut client(dir, &["task", "switch", "pick-and-place"]));
+    assert!(record("1800").contains("names no `policy`"));
 }
 
 #[test]
