@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use rgbs_core::{ARM, Forces, JOINTS, Joints, NODES, Time};
-use rgbs_kinematics::Nodes;
+use rgbs_kinematics::{Finger, Nodes};
 
 use crate::{DT, Fault};
 
-pub(crate) const FINGERS: [&str; 4] = ["index finger", "middle finger", "ring finger", "thumb"];
 /// Three samples at 50 Hz: one spike is an impact, not a grip.
 const NOTICE: Duration = Duration::from_millis(40);
 const GIVE_UP: Duration = Duration::from_secs(1);
@@ -21,23 +20,24 @@ const EASED: f64 = 0.8;
 const SLACK: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Finger {
+struct Press {
     over_since: Option<Time>,
     easing: bool,
     /// How much of the gap between goal and angle is given up.
     ease: f64,
+    /// What that was a tick ago.
+    ease_before: f64,
 }
 
 #[derive(Clone, Debug)]
 pub struct Grip {
     /// The finger that each node is on. The palm's are on none.
     owners: [Option<usize>; NODES],
-    fingers: [Finger; FINGERS.len()],
+    fingers: [Press; Finger::ALL.len()],
 }
 
-/// Four motors to a finger.
 fn finger_of(joint: usize) -> Option<usize> {
-    Some(joint.checked_sub(ARM)? / 4)
+    Some(joint.checked_sub(ARM)? / Finger::MOTORS)
 }
 
 impl Grip {
@@ -63,6 +63,7 @@ impl Grip {
                 return Err(Fault::GripTooHard { finger: index, force, limit });
             }
             finger.easing = over_for >= NOTICE || (finger.easing && force >= EASED * limit);
+            finger.ease_before = finger.ease;
             if finger.easing {
                 finger.ease = (finger.ease + EASING_RATE * DT).min(MOST_EASE);
             } else if force < SLACK * limit {
@@ -76,5 +77,15 @@ impl Grip {
     pub fn eased(&self, target: &Joints, measured: &Joints) -> Joints {
         let ease = |j: usize| finger_of(j).map_or(0.0, |finger| self.fingers[finger].ease);
         std::array::from_fn::<_, JOINTS, _>(|j| target[j] + (measured[j] - target[j]) * ease(j))
+    }
+
+    /// In place of [`Self::eased`] while nobody gives targets: the velocity at which the `goals`, which are eased as of
+    /// the last tick, give way further. They never tighten again, so what has been given up stays given up.
+    pub fn giving_way(&mut self, goals: &Joints, measured: &Joints) -> Joints {
+        let shares = self.fingers.each_mut().map(|finger| {
+            finger.ease = finger.ease.max(finger.ease_before);
+            (finger.ease - finger.ease_before) / (1.0 - finger.ease_before)
+        });
+        std::array::from_fn(|j| finger_of(j).map_or(0.0, |finger| (measured[j] - goals[j]) * shares[finger] / DT))
     }
 }

@@ -5,10 +5,12 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rgbs::config::Use;
+use rgbs::config::{Task, Use};
 use rgbs::simulator::Request;
 use rgbs::socket::Connection;
-use serde_json::Value;
+use rgbs_safety::Envelope;
+use rustix::pty::{self, OpenptFlags};
+use serde_json::{Value, json};
 
 use crate::{command, edit, folder, refusal, report};
 
@@ -53,7 +55,7 @@ pub fn eventually(mut done: impl FnMut() -> bool) {
 fn a_daemon_drives_a_simulator_from_connecting_to_lifting_the_cube() {
     let dir = tempfile::tempdir().unwrap();
     let (dir, (_simulator, ready)) = (dir.path(), simulator(dir.path()));
-    assert_eq!(ready["cameras"], serde_json::json!(["left", "right"]));
+    assert_eq!(ready["cameras"], json!(["left", "right"]));
     assert!(refusal(&mut client(dir, &["status"])).contains("no answer from the daemon"));
     let _daemon = daemon(dir);
     assert!(refusal(&mut client(dir, &["start"])).contains("rgbs enable"));
@@ -75,6 +77,46 @@ fn a_daemon_drives_a_simulator_from_connecting_to_lifting_the_cube() {
 }
 
 #[test]
+fn a_recorded_run_does_not_start_without_its_take() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, _simulator) = (dir.path(), simulator(dir.path()));
+    let _daemon = daemon(dir);
+    let call = |request| Connection::open(&dir.join("control.sock"), None).unwrap().call::<Value>(&request).unwrap();
+    let start = json!({ "command": "record_start", "shadow": true });
+    assert!(call(start.clone()).unwrap_err().contains("no take under way"));
+    assert_eq!(report(&mut client(dir, &["status"]))["state"], "observing");
+    call(json!({ "command": "record_begin", "source": "policy" })).unwrap();
+    assert_eq!(call(start).unwrap()["shadow"], true);
+}
+
+#[test]
+fn the_calibration_tour_keeps_to_the_tasks_workspace() {
+    let dir = tempfile::tempdir().unwrap();
+    let (dir, _simulator) = (dir.path(), simulator(dir.path()));
+    let _daemon = daemon(dir);
+    // It plans the tour before it asks, and nobody agrees.
+    let calibrate = || refusal(&mut client(dir, &["calibrate", "camera", "--seed", "0"]));
+    assert!(calibrate().contains("WILL MOVE"));
+
+    // Two walls close in on the start pose, until they are nearer than the tour's margin.
+    let rig = rgbs::builtin::rig().unwrap();
+    let start = Task::load(rgbs::builtin::read, &rig, rgbs::builtin::TASK).unwrap().rules.start;
+    let (envelope, mut workspace) = (Envelope::new(&rig.model, &rig.nodes.0), rig.limits.settings().workspace);
+    for (low, high) in [(0.005, 0.0), (0.0, 0.005)] {
+        let mut nearer = workspace;
+        while envelope.clearance(&start, &nearer).wall > 0.005 {
+            workspace = nearer;
+            (nearer.min[1], nearer.max[1]) = (nearer.min[1] + low, nearer.max[1] - high);
+        }
+    }
+    let limits = format!("[limits]\nworkspace = {{ min = {:?}, max = {:?} }}\n[masks]", workspace.min, workspace.max);
+    edit(&dir.join("tasks/pick-and-place.toml"), "[masks]", &limits);
+    report(&mut client(dir, &["task", "switch", "pick-and-place"]));
+    let message = calibrate();
+    assert!(message.contains("poses around this one are clear") && !message.contains("WILL MOVE"), "{message}");
+}
+
+#[test]
 fn the_simulator_keeps_edits_serves_any_frame_size_and_is_alone_in_its_folder() {
     let dir = folder();
     edit(&dir.path().join("rig.toml"), "grip = 4.0", "grip = 3.0 # mine");
@@ -90,6 +132,33 @@ fn the_simulator_keeps_edits_serves_any_frame_size_and_is_alone_in_its_folder() 
     assert_eq!(frame(131).unwrap()["width"], 131);
     std::io::Read::read_exact(&mut connection.reader, &mut [0; 131 * 77 * 3]).unwrap();
     assert!(connection.call::<Value>(&Request::Reset { seed: 3 }).unwrap().is_ok());
+}
+
+#[test]
+fn a_terminal_that_has_the_number_of_a_killed_simulators_port_is_left_alone() {
+    let dir = tempfile::tempdir().unwrap();
+    let dir = dir.path();
+    drop(simulator(dir));
+    let terminal = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&terminal).unwrap();
+    rustix::fs::fcntl_setfl(&terminal, rustix::fs::OFlags::NONBLOCK).unwrap();
+    let name = pty::ptsname(&terminal, Vec::new()).unwrap().into_string().unwrap();
+    for link in std::fs::read_dir(dir.join("dev")).unwrap().map(|entry| entry.unwrap().path()) {
+        std::fs::remove_file(&link).and_then(|()| std::os::unix::fs::symlink(&name, &link)).unwrap();
+    }
+
+    let arguments = ["daemon", "--rig", "rig.toml", "--without-real-time"];
+    let _daemon =
+        Process(client(dir, &arguments).env("STATE_DIRECTORY", "kept").stderr(Stdio::null()).spawn().unwrap());
+    let is_refused = || {
+        assert!(rustix::io::read(&terminal, &mut [0]).is_err(), "the terminal was written to");
+        let status = client(dir, &["status"]).output().unwrap().stdout;
+        String::from_utf8_lossy(&status).contains("no emulated port is opened")
+    };
+    eventually(is_refused);
+    assert!(refusal(&mut client(dir, &["devices", "--rig", "rig.toml"])).contains("start `rgbs sim`"));
+    let _simulator = simulator(dir);
+    eventually(|| !is_refused());
 }
 
 #[test]
