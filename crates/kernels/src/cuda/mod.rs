@@ -12,7 +12,7 @@ use candle_core::cuda::WrapErr;
 use candle_core::cuda::cudarc::driver::sys::{self, CUdevice_attribute, CUlaunchAttributeID};
 use candle_core::cuda::cudarc::driver::{CudaFunction, CudaStream, DevicePtr};
 use candle_core::cuda::cudarc::nvrtc::Ptx;
-use candle_core::{Device, Result, Storage, Tensor, bail};
+use candle_core::{Context, Device, Result, Storage, Tensor, bail};
 pub use conv::GpuConv;
 pub use graph::Graph;
 
@@ -43,7 +43,8 @@ pub struct Gpu {
 impl Gpu {
     pub fn open() -> Result<Self> {
         // The default stream is each thread's own, and a policy is loaded on one thread and run on another.
-        let device = Device::new_cuda_with_stream(0)?;
+        let device =
+            Device::new_cuda_with_stream(0).context("cannot open a GPU; check `nvidia-smi`, or choose `cpu`")?;
         let stream = device.as_cuda_device()?.cuda_stream();
         let context = stream.context();
         // SAFETY: all of this device's tensors are made, used and freed on that one stream.
