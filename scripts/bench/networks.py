@@ -84,5 +84,7 @@ class Networks(Modules):
         settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": self.bench.threads}
         # In int8 OpenVINO chooses the precision of the layers that are left.
         hint = {} if precision == "int8" else {"INFERENCE_PRECISION_HINT": precision}
+        # With AVX-512 its fusing pass fails on a small quantised U-Net. A calibrated model is never timed.
+        hint |= {"SNIPPETS_MODE": "DISABLE"} if calibration else {}
         request = openvino.Core().compile_model(model, "CPU", settings | hint).create_infer_request()
         return lambda *inputs: np.asarray(request.infer(inputs, share_inputs=True, share_outputs=True)[0])
