@@ -1,14 +1,10 @@
 """Fixtures that run the real binary, whose path is in RGBS_BIN."""
 
 import shutil
-import sys
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 from station import UNPRIVILEGED, Daemon, station
 
 

@@ -1,6 +1,5 @@
 """Every head with every fusion: it learns from what it is meant to sense, and survives saving and loading."""
 
-import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -11,18 +10,14 @@ from lerobot.configs import PreTrainedConfig
 from lerobot.policies.act.configuration_act import ACTConfig
 from lerobot.policies.act.modeling_act import ACTPolicy
 from lerobot.policies.factory import get_policy_class, make_pre_post_processors
+from random_policy import BLOBS, IMAGES, NODES, STATE, TOUCH, RandomPolicy, small
 from safetensors.torch import load_file
 from torchvision.models import ResNet
 
 from lerobot_policy_rgbs import FUSIONS, RgbsActPolicy, RgbsDiffusionPolicy
 from lerobot_policy_rgbs.fusion import contrastive_loss, touch_scale, with_saliency
 from lerobot_policy_rgbs.settings import DRAWN, RAW_TOUCH
-
-SCRIPTS = Path(__file__).resolve().parents[1]
-sys.path += [str(SCRIPTS), str(SCRIPTS / "fixtures")]
-from random_policy import BLOBS, IMAGES, NODES, STATE, TOUCH, RandomPolicy, small  # noqa: E402
-
-from training import HEADS, recipe  # noqa: E402
+from training import HEADS, recipe
 
 KINDS = ["rgbs_diffusion", "rgbs_act", "rgbs_mlp"]
 SIDE = 16
@@ -176,7 +171,7 @@ def test_a_fusion_of_raw_touch_refuses_a_dataset_without_it():
 
 
 def test_a_checkpoint_of_the_first_release_gives_the_actions_it_gave():
-    folder = SCRIPTS / "fixtures/plugin"
+    folder = Path(__file__).parents[1] / "fixtures/plugin"
     case, model = load_file(folder / "case.safetensors"), RandomPolicy(PreTrainedConfig.from_pretrained(folder))
     model.policy = RgbsDiffusionPolicy.from_pretrained(folder, strict=True)
     model.before, model.after = make_pre_post_processors(model.config, pretrained_path=folder)

@@ -8,12 +8,12 @@ import tomllib
 
 import pytest
 import torch
+from inference import TOLERANCE, assert_equal_actions, assert_refused, check, infer, report, rgbs
 from lerobot.configs import FeatureType, PolicyFeature
 from playwright.sync_api import expect
 from recording import read_recording
 from safetensors.torch import load_file, save_file
 from station import TASK, begin_episode, retry
-from test_policy_lerobot import TOLERANCE, assert_equal_actions, assert_refused, check, infer, report, rgbs
 from test_record import fault
 from test_view import visit
 

@@ -1,26 +1,19 @@
 """`rgbs policy` against LeRobot itself, on checkpoints that LeRobot writes. RGBS_BIN names the binary."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
+from inference import DDIM, SMALL, TOLERANCE, assert_equal_actions, assert_refused, check, infer, report, rgbs
 from lerobot.configs import NormalizationMode
+from random_policy import IMAGES, RandomPolicy, configure, seeded_weight
 from safetensors.torch import load_file, save_file
 
 import lerobot_policy_rgbs  # noqa: F401
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
-sys.path.append(str(FIXTURES))
-from random_policy import IMAGES, RandomPolicy, configure, seeded_weight  # noqa: E402
-
-TOLERANCE = 1e-4
-SMALL = dict(horizon=16, n_action_steps=8, down_dims=(32, 64), use_separate_rgb_encoder_per_camera=False)
-DDIM = dict(noise_scheduler_type="DDIM", num_inference_steps=10)
 
 
 def modes(**names):
@@ -57,43 +50,6 @@ CONFIGURATIONS = {
     | dict(kind="rgbs_diffusion", size=(64, 72), use_separate_rgb_encoder_per_camera=True),
     "the plugin without touch": SMALL | DDIM | dict(kind="rgbs_diffusion", fusion="vision_only", backbone_stages=3),
 }
-
-
-def rgbs(*words):
-    return subprocess.run([os.environ["RGBS_BIN"], "policy", *map(str, words)], capture_output=True, text=True)
-
-
-def report(*words):
-    result = rgbs(*words, "--json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
-def assert_refused(result, *words):
-    """Long messages are wrapped behind a bar."""
-    message = "".join(result.stderr.replace("│", "").replace("|", "").split())
-    assert result.returncode in (1, 2) and all("".join(word.split()) in message for word in words), result.stderr
-
-
-def infer(folder, inputs, *options):
-    save_file(inputs, folder / "in")
-    report("infer", folder, "--input", folder / "in", "--output", folder / "out", *options)
-    # The tensor maps the file, which the next call overwrites.
-    return load_file(folder / "out")["action"].clone()
-
-
-def assert_equal_actions(ours, theirs):
-    assert ours.shape == theirs.shape
-    error = (ours - theirs).abs().max().item()
-    print(f"largest error {error:.1e}")
-    assert error < TOLERANCE
-
-
-def check(model, folder):
-    inputs = model.inputs()
-    expected = model.actions(inputs)
-    assert_equal_actions(infer(model.save(folder), inputs), expected)
-    return inputs, expected
 
 
 @pytest.fixture

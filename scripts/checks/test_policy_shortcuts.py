@@ -5,7 +5,8 @@ from itertools import count
 import pytest
 import torch
 from diffusers import DPMSolverMultistepScheduler
-from test_policy_lerobot import DDIM, SMALL, TOLERANCE, RandomPolicy, assert_equal_actions, configure, infer
+from inference import DDIM, SMALL, TOLERANCE, assert_equal_actions, infer
+from random_policy import RandomPolicy, configure
 
 NO_CAMERAS = SMALL | DDIM | dict(cameras=[], environment=5)
 

@@ -13,11 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import realsense_bag as made
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-sys.path.insert(0, str(FIXTURES))
-import realsense_bag as made  # noqa: E402
-
 PATIENCE_S = 120
 
 

@@ -27,7 +27,7 @@ from websockets.sync.client import connect
 
 SCRIPTS = Path(__file__).resolve().parents[1]
 sys.path.append(str(SCRIPTS))
-from teleop_client import Device, Ended  # noqa: E402
+from teleop_client import Device, Ended
 
 IWER = SCRIPTS / "node_modules/iwer/build/iwer.min.js"
 # The index, middle and ring fingertips and the thumb's, from the wrist.

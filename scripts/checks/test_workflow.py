@@ -18,9 +18,7 @@ from safetensors.torch import load_file
 from station import TASK, follow, is_lifted
 
 from lerobot_policy_rgbs import RgbsDiffusionPolicy
-
-sys.path.append(str(Path(__file__).resolve().parents[1]))
-from teleop_client import Device  # noqa: E402
+from teleop_client import Device
 
 TINY = ["--policy.backbone_stages=1", "--policy.down_dims=[16,32]", "--policy.backbone_weights_repo=null"]
 
