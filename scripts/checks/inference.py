@@ -10,6 +10,8 @@ from random_policy import RandomPolicy, Tensors
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+import lerobot_policy_rgbs  # noqa: F401
+
 TOLERANCE = 1e-4
 SMALL = dict(horizon=16, n_action_steps=8, down_dims=(32, 64), use_separate_rgb_encoder_per_camera=False)
 DDIM = dict(noise_scheduler_type="DDIM", num_inference_steps=10)

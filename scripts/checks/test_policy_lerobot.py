@@ -11,8 +11,6 @@ from lerobot.configs import NormalizationMode
 from random_policy import IMAGES, RandomPolicy, configure, seeded_weight
 from safetensors.torch import load_file, save_file
 
-import lerobot_policy_rgbs  # noqa: F401
-
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 
 
