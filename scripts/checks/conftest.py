@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 from playwright.sync_api import sync_playwright
 from station import UNPRIVILEGED, Daemon, station
+from steering import listen_for_teleop
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +48,16 @@ def daemon(start_daemon):
     daemon = start_daemon()
     daemon.load_task()
     return daemon
+
+
+@pytest.fixture
+def steerable(sim, start_daemon):
+    """Starts a daemon with the arguments of `listen_for_teleop`, and enables it."""
+
+    def start(*lines, **options):
+        listen_for_teleop(sim, *lines, **options)
+        daemon = start_daemon()
+        daemon.enable()
+        return daemon
+
+    return start

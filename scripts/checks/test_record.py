@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from recording import read_recording, recorder, switch_task
 from station import TASK, Refused, edit, retry, wait_for
+from steering import listen_for_teleop
 
 SMALL = ("[observation]", "width = 32", "height = 32")
 KILLS = 100
@@ -20,8 +21,7 @@ KILLS = 100
 @pytest.fixture
 def ready(sim, start_daemon):
     """Starts a daemon and enables it, on a task with no policy."""
-    with (sim.folder / "rig.toml").open("a") as rig:
-        rig.write('\n[teleop]\nlisten = "127.0.0.1:0"\n')
+    listen_for_teleop(sim)
 
     def start(**options):
         daemon = start_daemon(**options)

@@ -1,6 +1,5 @@
-"""Scripted devices steer the simulated rig through the real daemon: a lab's own, gloves on pyzmq, and the page."""
+"""A lab's own device steers the simulated rig through the real daemon, and only while it may."""
 
-import cmath
 import json
 import math
 import os
@@ -8,49 +7,24 @@ import socket
 import ssl
 import subprocess
 import sys
-import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
-from urllib.request import urlopen
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-import zmq
-from PIL import Image
-from playwright.sync_api import expect
 from station import PATIENCE_S, Refused, come_to_rest, edit, furthest, is_lifted, lift, wait_for
+from steering import OPEN_HAND, await_joints, await_pilot
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-SCRIPTS = Path(__file__).resolve().parents[1]
-sys.path.append(str(SCRIPTS))
 from teleop_client import Device, Ended
 
-IWER = SCRIPTS / "node_modules/iwer/build/iwer.min.js"
-# The index, middle and ring fingertips and the thumb's, from the wrist.
-OPEN_HAND = [[0.172, 0.022, -0.019], [0.183, 0.0, -0.02], [0.173, -0.019, -0.019], [0.09, 0.085, -0.04]]
-PINCH = [[0.118, 0.022, -0.068], *OPEN_HAND[1:3], [0.106, 0.028, -0.072]]
+SCRIPTS = Path(__file__).resolve().parents[1]
 TRIPOD = [[0.09, 0.02, -0.083], [0.09, 0.002, -0.083], OPEN_HAND[2], [0.079, 0.011, -0.083]]
 # Puts the cube between the fingertips of that grasp.
 PALM_FROM_CUBE = [0.018, 0.019, 0.138]
-INDEX = slice(7, 10)
-
-
-@pytest.fixture
-def ready(sim, start_daemon):
-    """Starts a daemon with these lines in `[teleop]`, and enables it."""
-
-    def start(*lines, listen="127.0.0.1:0"):
-        with (sim.folder / "rig.toml").open("a") as rig:
-            rig.write("\n".join(["", "[teleop]", f'listen = "{listen}"', *lines, ""]))
-        daemon = start_daemon()
-        daemon.enable()
-        return daemon
-
-    return start
 
 
 @contextmanager
@@ -80,50 +54,14 @@ def is_listening(invitation):
         return probe.connect_ex(("127.0.0.1", urlsplit(invitation["url"]).port)) == 0
 
 
-def await_pilot(daemon, pilot):
-    daemon.wait_until(lambda status: status["pilot"] == pilot, f"the pilot to be {pilot}")
-
-
-def tip_gap(sim):
-    """From the simulated index fingertip to the thumb's, by the URDF and nothing of ours."""
-    joints = {
-        joint[1].get("link"): joint
-        for joint in ElementTree.parse(SCRIPTS.parent / "calibration/robot.urdf").iter("joint")
-    }
-    angles = sim.truth()["joints"][6:]
-
-    def place(link):
-        point = np.zeros(3)
-        while link != "palm_lower":
-            joint = joints[link]
-            xyz, (roll, pitch, yaw) = (np.array(joint.find("origin").get(key).split(), float) for key in ("xyz", "rpy"))
-            angle = angles[int(joint.get("name"))] if joint.get("type") == "revolute" else 0
-            for turn, a, b in [(-angle, 0, 1), (roll, 1, 2), (pitch, 2, 0), (yaw, 0, 1)]:
-                turned = complex(point[a], point[b]) * cmath.exp(1j * turn)
-                point[a], point[b] = turned.real, turned.imag
-            point, link = point + xyz, joint.find("parent").get("link")
-        return point
-
-    return math.dist(place("index_tip_head"), place("thumb_tip_head"))
-
-
 def closing(part):
     """From a hand whose thumb is opposed to its open fingers, at 0, to a three-finger pinch."""
     wide = [[0.145, 0.022, -0.066], [0.145, 0.0, -0.066], OPEN_HAND[2], [0.024, 0.011, -0.078]]
     return (np.array(wide) * (1 - part) + np.array(TRIPOD) * part).tolist()
 
 
-def pixels(data_url):
-    with urlopen(data_url) as picture:
-        return np.asarray(Image.open(picture).convert("RGBA"))
-
-
-def await_joints(sim, holds, what):
-    return wait_for(lambda: holds(sim.truth()["joints"]), what, period=0.05)
-
-
-def test_a_device_moves_the_palm_and_fingers_only_while_it_holds_the_clutch(sim, ready):
-    daemon = ready()
+def test_a_device_moves_the_palm_and_fingers_only_while_it_holds_the_clutch(sim, steerable):
+    daemon = steerable()
     with teleop(daemon) as (process, invitation), device(invitation) as operator:
         start, palm = come_to_rest(sim)["joints"], operator.state["palm"]["position"]
         operator.angles = operator.state["commanded"][6:]
@@ -158,10 +96,10 @@ def test_a_device_moves_the_palm_and_fingers_only_while_it_holds_the_clutch(sim,
     assert invitation["token"] not in daemon.log.read_text() + json.dumps(daemon.status())
 
 
-def test_nothing_moves_unarmed_without_the_token_or_from_another_origin(sim, ready):
+def test_nothing_moves_unarmed_without_the_token_or_from_another_origin(sim, steerable):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    daemon = ready(listen=f"127.0.0.1:{port}")
+    daemon = steerable(listen=f"127.0.0.1:{port}")
     start, url, page = come_to_rest(sim)["joints"], f"ws://127.0.0.1:{port}/input", f"http://127.0.0.1:{port}"
 
     def push(origin, *greeting):
@@ -195,14 +133,14 @@ def test_nothing_moves_unarmed_without_the_token_or_from_another_origin(sim, rea
         await_joints(sim, lambda joints: furthest(joints, start) > 0.002, "the same messages to move it")
 
 
-def test_a_rig_whose_mount_is_not_measured_cannot_be_armed(sim, ready):
+def test_a_rig_whose_mount_is_not_measured_cannot_be_armed(sim, steerable):
     edit(sim.folder / "rig.toml", "emulated = true", "emulated = true\nrehearsal = true")
-    daemon = ready()
+    daemon = steerable()
     assert "mount" in daemon.run("teleop").stderr and not daemon.status()["armed"]
 
 
-def test_arming_ends_with_its_process_a_stop_or_a_fault(sim, ready):
-    daemon = ready()
+def test_arming_ends_with_its_process_a_stop_or_a_fault(sim, steerable):
+    daemon = steerable()
     endings = [
         (lambda process, _: process.kill(), "has died"),
         (lambda *_: daemon.call("stop"), "was stopped"),
@@ -222,9 +160,9 @@ def test_arming_ends_with_its_process_a_stop_or_a_fault(sim, ready):
     assert "faulted" in daemon.run("teleop").stderr
 
 
-def test_the_operator_takes_the_cube_from_the_policy_and_hands_it_back(sim, ready):
+def test_the_operator_takes_the_cube_from_the_policy_and_hands_it_back(sim, steerable):
     edit(sim.task_file, "time_limit = 20.0", "time_limit = 40.0")
-    daemon = ready()
+    daemon = steerable()
     with ExitStack() as stack:
         lift(sim, daemon)
         daemon.call("stop")
@@ -269,8 +207,8 @@ def test_the_operator_takes_the_cube_from_the_policy_and_hands_it_back(sim, read
         await_pilot(daemon, "policy")
 
 
-def test_scripted_fingertips_pick_the_cube_up_and_put_it_down(sim, ready):
-    daemon = ready()
+def test_scripted_fingertips_pick_the_cube_up_and_put_it_down(sim, steerable):
+    daemon = steerable()
     with teleop(daemon) as (_, invitation), device(invitation) as operator:
 
         def grasp(parts):
@@ -294,8 +232,8 @@ def test_scripted_fingertips_pick_the_cube_up_and_put_it_down(sim, ready):
         assert not is_lifted(come_to_rest(sim)) and daemon.status()["pilot"] == "operator"
 
 
-def test_an_address_beyond_loopback_gets_tls(ready):
-    daemon = ready(listen="0.0.0.0:0")
+def test_an_address_beyond_loopback_gets_tls(steerable):
+    daemon = steerable(listen="0.0.0.0:0")
     with teleop(daemon) as (_, invitation):
         assert invitation["url"].startswith("https://127.0.0.1:")
         trusting = ssl.create_default_context(
@@ -305,217 +243,3 @@ def test_an_address_beyond_loopback_gets_tls(ready):
             operator.close_clutch()
         with pytest.raises(Ended, match="token is wrong"), device(invitation, tls=trusting, token="1"):
             pass
-
-
-class Gloves:
-    """Streams as the Manus client does: both gloves' angles, then their skeletons, to three decimals."""
-
-    def __init__(self):
-        self.tips, self.is_live, self.is_on = OPEN_HAND, True, True
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.address = f"tcp://127.0.0.1:{free.getsockname()[1]}"
-
-    @contextmanager
-    def streaming(self):
-        self.is_on = True
-        thread = threading.Thread(target=self.stream)
-        thread.start()
-        try:
-            yield
-        finally:
-            self.is_on = False
-            thread.join()
-
-    def stream(self):
-        def skeleton(glove, tips, tremor):
-            places = dict(zip((5, 10, 20, 24), tips, strict=True))
-            nodes = [places.get(node, (0, 0, 0)) for node in range(25)]
-            return ",".join([glove, *(f"{n:.3f}" for x, y, z in nodes for n in (-y, z, x, tremor, 0, 0, 1))])
-
-        with zmq.Context() as context, context.socket(zmq.PUSH) as push:
-            push.linger = 0
-            push.bind(self.address)
-            count = 0
-            while self.is_on:
-                count += 1
-                left, right = count % 7 / 1000, self.is_live * (count % 5) / 1000
-                if push.poll(0, zmq.POLLOUT):
-                    push.send_string(",".join(["12.500"] * 40))
-                    push.send_string(skeleton("ffee01", PINCH, left) + "," + skeleton("a1b2c3d", self.tips, right))
-                time.sleep(1 / 60)
-
-    @property
-    def setting(self):
-        return f'manus = {{ address = "{self.address}", glove = "0x0A1B2C3D", nodes = "integrated" }}'
-
-
-class Headset:
-    """The page in Chromium, under iwer's Quest 3. `run` sees it as `device`, and can `slide` a part of it."""
-
-    def __init__(self, page):
-        self.page, self.errors = page, []
-        page.set_default_timeout(PATIENCE_S * 1000)
-        page.on("pageerror", lambda error: self.errors.append(error))
-        setup = """
-            globalThis.device = new IWER.XRDevice(IWER.metaQuest3);
-            device.installRuntime({ forceInstall: true });
-            // iwer marks every pose as a guess. A headset does so only when it has lost track.
-            globalThis.isGuessing = false;
-            Object.defineProperty(XRPose.prototype, "emulatedPosition", { get: () => isGuessing });
-            globalThis.frames_ = async (count, each) => {
-                for (let at = 1; at <= count; at++) {
-                    await new Promise((resolve) => device.activeSession.requestAnimationFrame(resolve));
-                    each?.(at / count);
-                }
-            };
-            globalThis.slide = (part, axis, by) => frames_(15, () => (part.position[axis] += by / 15));
-            const Real = WebSocket;
-            globalThis.WebSocket = class extends Real {
-                constructor(url) {
-                    super(url);
-                    globalThis.socket = this;
-                    this.addEventListener("message", (event) => (globalThis.feedback = JSON.parse(event.data)));
-                }
-            };
-        """
-        page.add_init_script(IWER.read_text() + setup)
-
-    def run(self, script):
-        return self.page.evaluate(f"async () => {{ {script} }}")
-
-    def start(self):
-        self.page.get_by_role("button", name="Start").click()
-
-    def shows(self, text):
-        expect(self.page.get_by_role("status")).to_contain_text(text, timeout=PATIENCE_S * 1000)
-
-    def await_palm(self, goal):
-        self.page.wait_for_function(
-            "(goal) => Math.hypot(...feedback.palm.position.map((x, axis) => x - goal[axis])) < 0.002", arg=goal
-        )
-
-
-@pytest.fixture
-def headset(browser):
-    with browser.new_context(viewport={"width": 480, "height": 360}) as context:
-        headset = Headset(context.new_page())
-        yield headset
-        assert not headset.errors
-
-
-def test_the_page_steers_with_hands_alone(sim, ready, headset):
-    daemon = ready()
-    invitation = daemon.call("teleop_arm")
-    headset.page.goto(invitation["url"])
-    headset.run("device.primaryInputMode = 'hand'")
-    headset.page.fill("#token", "00000000" if invitation["token"] != "00000000" else "11111111")
-    headset.start()
-    headset.shows("token is wrong")
-    headset.page.fill("#token", f" {invitation['token'][:4]} {invitation['token'][4:]} ")
-    headset.start()
-    headset.shows("Hold the clutch to steer")
-    assert headset.run("return device.activeSession.environmentBlendMode") == "alpha-blend"
-    daemon.call("teleop_poll", text="<b>Take 3</b>")
-    headset.shows("<b>Take 3</b>")
-
-    start, (x, y, z) = come_to_rest(sim)["joints"], headset.run("return feedback.palm.position")
-    headset.run("device.hands.left.poseId = 'point'")
-    headset.shows("You steer")
-    headset.run("await slide(device.hands.right, 'x', -0.05); await slide(device.hands.right, 'y', 0.03)")
-    headset.await_palm([x, y + 0.05, z + 0.03])
-    await_joints(sim, lambda joints: joints[0] > start[0] + 0.08, "the arm to turn left")
-
-    pinch = "await frames_(20, (part) => device.hands.right.updatePinchValue({}))"
-    headset.run(";".join(pinch.format(part) for part in ("part", "1 - part")))
-    opened = come_to_rest(sim)["joints"]
-    headset.run(pinch.format("part"))
-    wait_for(lambda: tip_gap(sim) < 0.03, "the fingertips to meet", period=0.05)
-    assert sum(sim.truth()["joints"][INDEX]) > sum(opened[INDEX]) + 0.4
-    panel = headset.run("await frames_(1); return device.appCanvas.toDataURL()")
-    assert np.isclose(pixels(panel), [6, 214, 160, 255], atol=40).all(axis=-1).any(), "no green heading is drawn"
-
-    for mishap, hint in [
-        ("device.recenter()", "recentred"),
-        ("device.hands.right.position.z -= 3", "jumped"),
-        ("device.hands.left.connected = false; await frames_(3); device.hands.left.connected = true", "Tracking"),
-        ("isGuessing = true; await frames_(3); isGuessing = false", "Tracking"),
-        ("socket.close()", "Release the clutch"),
-    ]:
-        headset.run(mishap)
-        headset.shows(hint)
-        await_pilot(daemon, "waiting")
-        headset.run("await frames_(25)")
-        assert daemon.status()["pilot"] == "waiting"
-        headset.run("device.hands.left.poseId = 'default'")
-        headset.shows("Hold the clutch to steer")
-        headset.run("device.hands.left.poseId = 'point'")
-        headset.shows("You steer")
-
-    headset.run("device.hands.left.poseId = 'default'; device.hands.left.updatePinchValue(1)")
-    assert wait_for(lambda: daemon.call("teleop_poll")["pressed"], "the gesture") == ["keep"]
-    daemon.call("stop")
-    wait_for(lambda: any(word in headset.page.text_content("#state") for word in ("Ended", "No connection")), "the end")
-
-
-def test_the_page_steers_with_controllers_where_the_operator_faces(sim, ready, headset):
-    daemon = ready("scale = 0.5")
-    invitation = daemon.call("teleop_arm")
-    headset.page.goto(f"{invitation['url']}#{invitation['token']}")
-    headset.start()
-    headset.shows("Hold the clutch to steer")
-    assert invitation["token"] not in headset.page.url
-    start, (x, y, z) = come_to_rest(sim)["joints"], headset.run("return feedback.palm.position")
-
-    # A quarter turn to the left, after which forward is the room's -x.
-    headset.run("device.quaternion.set(0, Math.SQRT1_2, 0, Math.SQRT1_2); await frames_(2)")
-    headset.run("device.controllers.right.updateButtonValue('squeeze', 1)")
-    headset.shows("You steer")
-    headset.run("await slide(device.controllers.right, 'x', -0.08)")
-    headset.await_palm([x + 0.04, y, z])
-    await_joints(sim, lambda joints: joints[1] > start[1] + 0.05, "the arm to reach forward")
-    headset.run("await frames_(15, (part) => device.controllers.right.updateButtonValue('trigger', part))")
-    wait_for(lambda: tip_gap(sim) < 0.04, "the fingertips to meet", period=0.05)
-
-    for press, button in [
-        ("right.updateButtonValue('a-button', 1)", "keep"),
-        ("left.updateButtonValue('y-button', 1)", "redo"),
-        ("left.updateAxes('thumbstick', 0, 1)", "home"),
-        ("left.updateAxes('thumbstick', 0, -1)", "hand_back"),
-    ]:
-        headset.run(f"device.controllers.{press}")
-        assert wait_for(lambda: daemon.call("teleop_poll")["pressed"], button) == [button]
-    # The click is over before the page has reconnected.
-    click = "device.controllers.right.updateButtonValue('thumbstick', {}); await frames_(2)"
-    headset.run(f"socket.close(); {click.format(1)}; {click.format(0)}")
-    daemon.wait_until(lambda status: not status["armed"], "the stop")
-
-
-def test_the_page_takes_the_wrist_from_a_controller_and_the_fingers_from_a_glove(sim, ready, headset):
-    gloves = Gloves()
-    daemon = ready(gloves.setting)
-    invitation = daemon.call("teleop_arm")
-    headset.page.goto(f"{invitation['url']}#{invitation['token']}")
-    headset.start()
-    headset.shows("The glove is silent")
-    start = come_to_rest(sim)["joints"]
-
-    def close_clutch():
-        headset.run("device.controllers.left.updateButtonValue('squeeze', 0)")
-        headset.shows("Hold the clutch to steer")
-        headset.run("device.controllers.left.updateButtonValue('squeeze', 1)")
-        headset.shows("You steer")
-
-    with gloves.streaming():
-        close_clutch()
-        headset.run("await slide(device.controllers.right, 'x', 0.05)")
-        await_joints(sim, lambda joints: joints[0] < start[0] - 0.08, "the arm to turn right")
-        assert tip_gap(sim) > 0.15
-        gloves.tips = PINCH
-        wait_for(lambda: tip_gap(sim) < 0.03, "the fingertips to meet", period=0.05)
-        gloves.is_live = False
-        headset.shows("The glove is frozen")
-        await_pilot(daemon, "waiting")
-    headset.shows("The glove is silent")
-    gloves.is_live = True
-    with gloves.streaming():
-        close_clutch()

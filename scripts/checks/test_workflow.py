@@ -24,12 +24,8 @@ TINY = ["--policy.backbone_stages=1", "--policy.down_dims=[16,32]", "--policy.ba
 
 
 @pytest.fixture
-def daemon(sim, start_daemon):
-    with (sim.folder / "rig.toml").open("a") as rig:
-        rig.write('\n[teleop]\nlisten = "127.0.0.1:0"\n')
-    daemon = start_daemon()
-    daemon.enable()
-    return daemon
+def daemon(steerable):
+    return steerable()
 
 
 def report(daemon, *words):
