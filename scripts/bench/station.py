@@ -109,6 +109,14 @@ class Daemon(Server):
     def status(self) -> Any:
         return self.call("status")
 
+    def processor_seconds(self) -> float:
+        """Of all its threads, those that have ended too."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def resident_bytes(self) -> int:
+        return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
     def wait_until(self, holds: Callable[[Any], Any], what: str) -> Any:
         """The first status for which it holds."""
 

@@ -5,7 +5,6 @@ those of a second daemon, which nobody watches, are counted over the same second
 """
 
 import argparse
-import os
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -17,40 +16,33 @@ from websockets.sync.client import connect
 CASES = {"None": 0, "One": 1, "Eight": 8, "One, stalled": 1}
 
 
-def processor_seconds(pid: int) -> tuple[float, float]:
+def processor_seconds(daemon: Daemon) -> tuple[float, float]:
     """Of all its threads, and of the one that serves the page."""
-    total = page = 0.0
-    for task in Path(f"/proc/{pid}/task").iterdir():
+    page = 0.0
+    for task in Path(f"/proc/{daemon.process.pid}/task").iterdir():
         # The threads that answer commands come and go.
         with suppress(OSError):
-            seconds = int((task / "schedstat").read_text().split()[0]) / 1e9
-            total += seconds
-            page += seconds if (task / "comm").read_text() == "web\n" else 0.0
-    return total, page
-
-
-def resident_mb(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+            if (task / "comm").read_text() == "web\n":
+                page += int((task / "schedstat").read_text().split()[0]) / 1e9
+    return daemon.processor_seconds(), page
 
 
 def skipped(*daemons: Daemon) -> list[int]:
     return [daemon.status()["counts"]["skipped_ticks"] for daemon in daemons]
 
 
-def measure(sim: Sim, unwatched: Daemon, case: str, seconds: float, idle: bool) -> str:
+def measure(sim: Sim, unwatched: Daemon, case: str, seconds: float) -> str:
     with closing(Daemon(sim.folder)) as daemon, ExitStack() as stack:
-        daemon.load_task()
-        if not idle:
-            daemon.enable()
-            daemon.call("start", shadow=True)
+        daemon.enable()
+        daemon.call("start", shadow=True)
         url = daemon.status()["view"].replace("http", "ws") + "live"
         # The stalled viewer goes on asking, and its queue of one soon stops it reading from its socket.
         viewers = [
             stack.enter_context(connect(url, max_queue=1, close_timeout=0, proxy=None)) for _ in range(CASES[case])
         ]
         sizes: list[int] = []
-        pid, began = daemon.process.pid, time.monotonic()
-        before, skipped_before = processor_seconds(pid), skipped(daemon, unwatched)
+        began = time.monotonic()
+        before, skipped_before = processor_seconds(daemon), skipped(daemon, unwatched)
         while (elapsed := time.monotonic() - began) < seconds:
             with suppress(ConnectionClosed):
                 for viewer in viewers:
@@ -60,10 +52,10 @@ def measure(sim: Sim, unwatched: Daemon, case: str, seconds: float, idle: bool) 
             else:
                 time.sleep(0.25)
         total, page = (
-            (after - earlier) / elapsed for after, earlier in zip(processor_seconds(pid), before, strict=True)
+            (after - earlier) / elapsed for after, earlier in zip(processor_seconds(daemon), before, strict=True)
         )
         ours, theirs = (now - then for now, then in zip(skipped(daemon, unwatched), skipped_before, strict=True))
-        status, memory = daemon.status(), resident_mb(pid)
+        status, memory = daemon.status(), daemon.resident_bytes() / 1e6
     if status["state"] == "faulted":
         return f"| {case} | The run faulted, so free the machine: {status['cause']['what']} |"
     each = elapsed * max(CASES[case], 1)
@@ -76,7 +68,6 @@ def measure(sim: Sim, unwatched: Daemon, case: str, seconds: float, idle: bool) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=20.0)
-    parser.add_argument("--idle", action="store_true", help="run no policy, for a machine that is busy already")
     args = parser.parse_args()
     print("| Viewers | Pictures/s each | MB/s each | Page's thread | Whole daemon | Resident MB ", end="")
     print("| Skipped ticks | By an unwatched daemon |\n" + "|---" * 8 + "|")
@@ -85,7 +76,7 @@ def main() -> None:
         edit(sim.folder / "rig.toml", "width = 320\nheight = 240", "width = 640\nheight = 480")
         edit(sim.task_file, "time_limit = 20.0", "time_limit = 3600.0")
         for case in CASES:
-            print(measure(sim, unwatched, case, args.seconds, args.idle), flush=True)
+            print(measure(sim, unwatched, case, args.seconds), flush=True)
 
 
 if __name__ == "__main__":
