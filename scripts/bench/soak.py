@@ -1,6 +1,6 @@
 """Runs episodes back to back through the real daemon, and reports memory, pauses, faults and successes.
 
-It exits with 1 if anything paused or faulted, or if memory grew.
+It exits with 1 if anything paused or faulted, or if memory grew once it had settled, which takes six minutes.
 """
 
 import argparse
@@ -8,20 +8,30 @@ import itertools
 import sys
 import time
 from contextlib import closing
-from pathlib import Path
 
 from station import Daemon, episode, station
 
-# The allocator's arenas settle within this part of the run, and growth is measured from there.
-SETTLING = 0.2
+# The daemon holds its last 31 s for fault recordings. An unbroken run fills that further than any episodes can.
+FILLING_S = 35.0
+# As that buffer turns over, the allocator's arenas grow ever more slowly. Growth is measured from here on.
+SETTLING_MINUTES = 6.0
 MAX_GROWTH_MIB = 2.0
 # A rig that is refused this often in a row needs an operator.
 MAX_PROBLEMS_IN_A_ROW = 10
 
 
 def resident_mib(daemon: Daemon) -> float:
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    return int(status.split("VmRSS:")[1].split()[0]) / 1024
+    return daemon.resident_bytes() / 2**20
+
+
+def fill_fault_buffer(daemon: Daemon) -> None:
+    """In shadow, so nothing moves. Each run ends at the task's time limit."""
+    end = time.monotonic() + FILLING_S
+    while time.monotonic() < end:
+        if daemon.status()["state"] == "ready":
+            daemon.call("start", shadow=True)
+        time.sleep(0.1)
+    daemon.call("stop")
 
 
 def main() -> None:
@@ -31,9 +41,11 @@ def main() -> None:
     args = parser.parse_args()
 
     memory: list[float] = []
+    settled = None
     successes = faults = pauses = in_a_row = reported = 0
     with station() as sim, closing(Daemon(sim.folder)) as daemon:
         daemon.enable()
+        fill_fault_buffer(daemon)
         began = time.monotonic()
         print("minutes  resident MiB  episodes  successes  pauses  faults  skipped ticks", flush=True)
         for seed in itertools.count(args.seed):
@@ -41,6 +53,8 @@ def main() -> None:
             status, minutes = daemon.status(), (time.monotonic() - began) / 60
             counts = status["counts"]
             memory.append(resident_mib(daemon))
+            if settled is None and minutes >= SETTLING_MINUTES:
+                settled = memory[-1]
             if problem:
                 print(f"{minutes:7.1f}  seed {seed}: {problem}", flush=True)
             elif counts["pauses"] > pauses:
@@ -59,12 +73,12 @@ def main() -> None:
             if is_over:
                 break
 
-    settled = memory[int(SETTLING * len(memory))]
+    start = f"{settled:.1f} MiB once settled" if settled else "too short a run to settle"
     print(f"success:  {successes} of {len(memory)} episodes ({successes / len(memory):.0%}) in {minutes:.1f} minutes")
-    print(f"memory:   {settled:.1f} MiB once settled, {memory[-1]:.1f} at the end, {max(memory):.1f} at most")
+    print(f"memory:   {start}, {memory[-1]:.1f} MiB at the end, {max(memory):.1f} at most")
     print(f"trouble:  {pauses} pauses, {faults} faults; {counts['skipped_ticks']} of {counts['ticks']} ticks skipped")
     print(f"priority: {'real-time' if status['real_time'] else 'ordinary, so deadlines were wider'}")
-    sys.exit(bool(pauses or faults or memory[-1] - settled > MAX_GROWTH_MIB))
+    sys.exit(bool(pauses or faults or (settled and memory[-1] - settled > MAX_GROWTH_MIB)))
 
 
 if __name__ == "__main__":
