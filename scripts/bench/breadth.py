@@ -1,8 +1,10 @@
 """Times every command, the socket and the pages, on usual inputs and on ones that are ten times as large.
 
-It prints one table. The binary's path is in RGBS_BIN. docs/timings.md says what each row does.
+The `calibrate` commands that need a daemon have a table of their own. The binary's path is in RGBS_BIN.
+docs/timings.md says what each row does.
 """
 
+import argparse
 import json
 import os
 import shutil
@@ -18,8 +20,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from calibration import accept_mount, despite_stalls, new_rig
 from harness import ROOT, progress, table
-from station import TASK, Daemon, Sim, edit, station
+from station import TASK, Daemon, Refused, Sim, edit, station
 from websockets.sync.client import connect
 
 import lerobot_policy_rgbs  # noqa: F401
@@ -35,6 +38,8 @@ RUNS = 3
 SAMPLING = ("--sampler=ddim", "--steps=10")
 # U-Net widths that give checkpoints of about 4 and 40 MB.
 WIDTHS = {1: (64, 128), 10: (224, 448)}
+# The most that `calibrate camera` and `verify` take.
+MOST_POSES = 30
 
 
 def once(work: Callable[[], object]) -> float:
@@ -52,7 +57,7 @@ def rgbs(*words: object, env: dict[str, str] | None = None, may_fail: bool = Fal
         command = [os.environ["RGBS_BIN"], *map(str, words)]
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if done.returncode and not may_fail:
-            raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
+            raise Refused(f"{' '.join(command)} failed:\n{done.stderr}")
 
     return run
 
@@ -211,7 +216,7 @@ def measure(scale: int) -> Iterator[Timing]:
         yield from trials(sim.folder, scale)
 
 
-def main() -> None:
+def commands() -> str:
     rows: dict[tuple[str, str], list[float]] = {}
     for scale in WIDTHS:
         for what, grows, seconds in measure(scale):
@@ -221,7 +226,54 @@ def main() -> None:
         [what, grows, f"{usual:,.1f}", *([f"{large:,.1f}", f"{large / usual:.1f}"] if grows else ["", ""])]
         for (what, grows), (usual, large) in rows.items()
     ]
-    print(table(["What", "What grows", "Usual, ms", "Ten times, ms", "Ratio"], lines, labels=2))
+    return table(["What", "What grows", "Usual, ms", "Ten times, ms", "Ratio"], lines, labels=2)
+
+
+def cost(daemon: Daemon, *words: object) -> list[float]:
+    """Of `rgbs calibrate WORDS`: the seconds that pass, and those of a processor in the command and in the daemon."""
+
+    def clocks() -> list[float]:
+        # Children count once they have ended, so the simulator and the daemon are not among them.
+        times = os.times()
+        return [time.perf_counter(), times.children_user + times.children_system, daemon.processor_seconds()]
+
+    def attempt() -> list[float]:
+        before = clocks()
+        rgbs("calibrate", *words, env=daemon.env)()
+        return [now - then for now, then in zip(clocks(), before, strict=True)]
+
+    return despite_stalls(daemon, attempt)
+
+
+def calibrating() -> str:
+    """A new rig, in the order of docs/first-run.md."""
+    lines = []
+    with new_rig(seed=0) as (sim, daemon):
+
+        def row(what: str, poses: object, *words: object) -> None:
+            lines.append(
+                [f"`calibrate {what}`", str(poses), *(f"{s:.2f}" for s in cost(daemon, *what.split(), *words))]
+            )
+            progress(" ".join(lines[-1]))
+
+        accept_mount(sim)
+        for what in ("hand", "tactile"):
+            row(what, "", "--scripted")
+        for poses in (12, MOST_POSES):
+            row("camera --refine-mount", poses, "--scripted", "--seed=0", "--poses", poses)
+            row("camera --dry-run --clicks", poses, sim.folder / "calibration/clicks.toml")
+        row("latency", "", "--scripted")
+        for poses in (3, MOST_POSES):
+            row("verify", poses, "--scripted", "--seed=1", "--poses", poses)
+    return table(["What", "Poses", "Wall, s", "Its CPU, s", "The daemon's CPU, s"], lines)
+
+
+def main() -> None:
+    parts = {"commands": commands, "calibration": calibrating}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts), help="(both)")
+    for part in parser.parse_args().parts:
+        print(parts[part](), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
