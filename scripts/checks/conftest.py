@@ -1,15 +1,12 @@
 """Fixtures that run the real binary, whose path is in RGBS_BIN."""
 
 import shutil
-import sys
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 from station import UNPRIVILEGED, Daemon, station
+from steering import listen_for_teleop
 
 
 @pytest.fixture(scope="module")
@@ -51,3 +48,16 @@ def daemon(start_daemon):
     daemon = start_daemon()
     daemon.load_task()
     return daemon
+
+
+@pytest.fixture
+def steerable(sim, start_daemon):
+    """Starts a daemon with the arguments of `listen_for_teleop`, and enables it."""
+
+    def start(*lines, **options):
+        listen_for_teleop(sim, *lines, **options)
+        daemon = start_daemon()
+        daemon.enable()
+        return daemon
+
+    return start
