@@ -129,7 +129,7 @@ impl Fault {
                 "Free the processor, or take fewer denoising steps. `rgbs task check` times the policy. If it has hung, restart the daemon."
             }
             Self::TickLate { .. } => {
-                "Run with real-time priority, as the systemd unit does, and stop whatever else uses it."
+                "Run with real-time priority, as the systemd unit does, and stop whatever else uses it. A virtual machine's host can hold up even that."
             }
             Self::Suspended { .. } => {
                 "Do not suspend the machine, or stop or debug the daemon, while the robot is enabled."

@@ -55,7 +55,8 @@ impl Graph {
         let between = gpu.use_outputs(Outputs::Fresh);
         rehearsal?;
 
-        // The default mode would fail another policy's calls on other threads meanwhile.
+        // The default mode would fail another policy's calls on other threads meanwhile. Opening or closing a GPU
+        // there still fails this capture, with an error.
         gpu.stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).w()?;
         gpu.use_outputs(Outputs::Capturing(between.clone().into_iter()));
         let output = body(&input);

@@ -54,7 +54,8 @@ extern "C" __global__ __launch_bounds__(NORM_WARPS * LANES) void group_norm(cons
     __syncthreads();
     const float2 other = lane < NORM_WARPS ? shares[lane] : float2{};
     const float mean = warp_sum(other.x) / count, variance = warp_sum(other.y) / count - mean * mean;
-    const float gain = rsqrtf(larger(variance, 0) + layer.epsilon);
+    // An overflow would otherwise make the gain zero, and the output plausible.
+    const float gain = isfinite(variance) ? rsqrtf(fmaxf(variance, 0) + layer.epsilon) : NAN;
 
     auto write = [&](const Item &item) {
         const float normed = (item.value - origin - mean) * gain * item.scale + item.shift;

@@ -121,7 +121,7 @@ impl Control {
 
     /// Starts the activity from rest. Any observation or plan from before now belongs to another run.
     pub(super) fn plan_afresh(&mut self, now: Time) {
-        (self.run, self.planned) = (self.run + 1, now);
+        (self.run, self.planned, self.steered) = (self.run + 1, now, false);
         self.grip.reset();
         match self.activity {
             Some(Activity::Policy { start, .. }) => self.schedule.restart(now, &self.motors.guard, start.speed),

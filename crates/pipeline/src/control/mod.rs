@@ -46,6 +46,8 @@ pub struct Control {
     completed: bool,
     shutting_down: bool,
     clutch: Clutch,
+    /// Whether an operator has closed the clutch in this activity.
+    steered: bool,
     schedule: Schedule,
     grip: Grip,
     skin: Skin,
@@ -76,6 +78,7 @@ impl Control {
             completed: false,
             shutting_down: false,
             clutch,
+            steered: false,
             schedule: Schedule::default(),
             grip,
             skin,
@@ -155,6 +158,7 @@ impl Control {
         let pilot = self.pilot();
         if let Some(steer) = self.clutch.closed().filter(|_| pilot == Pilot::Operator) {
             self.schedule.steer(&self.motors.guard, &steer.target);
+            self.steered = true;
         }
         let command = match self.supervisor.mode() {
             _ if self.is_shadow() => return,
@@ -171,11 +175,13 @@ impl Control {
         }
     }
 
-    /// The robot brakes, but a finger that presses too hard is still eased.
+    /// The robot brakes, but a finger that presses too hard is still eased. Not before the operator has steered:
+    /// arming alone moves nothing, and what it finds may be the last of a grip that a stuck node has eased already.
     fn wait(&mut self, now: Time) -> CheckedCommand {
         let guard = &mut self.motors.guard;
         let measured = self.sensors.measured().unwrap_or(*guard.position());
-        let command = guard.brake_arm(&self.grip.giving_way(guard.position(), &measured));
+        let giving_way = self.grip.giving_way(guard.position(), &measured);
+        let command = if self.steered { guard.brake_arm(&giving_way) } else { guard.brake() };
         self.schedule.wait(now, guard);
         command
     }

@@ -78,10 +78,6 @@ fn other_precisions_and_devices_stay_near_f32() {
         (Backend::Plain, Precision::Bf16, 0.05),
         (Backend::Cpu, Precision::Bf16, 0.02),
         (Backend::Cpu, Precision::Int8, 0.05),
-        #[cfg(feature = "cuda")]
-        (Backend::Cuda, Precision::F32, 1e-5),
-        #[cfg(feature = "cuda")]
-        (Backend::Cuda, Precision::Bf16, 0.05),
     ] {
         let mut difference = Difference::default();
         let mut policy = policy(Options { device, precision, ..exact });
@@ -92,7 +88,8 @@ fn other_precisions_and_devices_stay_near_f32() {
     }
 }
 
-/// Its graph is captured at load, so each of these plans is a replay on new values.
+/// Its graph is captured at load, so each of these plans is a replay on new values. It is one test because a
+/// capture fails if another thread opens the GPU.
 #[cfg(feature = "cuda")]
 #[test]
 fn a_gpu_follows_the_cpu_through_new_observations_seeds_samplers_and_threads() {
@@ -109,6 +106,9 @@ fn a_gpu_follows_the_cpu_through_new_observations_seeds_samplers_and_threads() {
         assert!(difference.max < 1e-4, "{sampler}: {difference:?}");
         assert_eq!(gpu.plan(seed).unwrap(), found);
     }
+    let load = |precision| Policy::new(&Checkpoint::open(&fixture()).unwrap(), Options { precision, ..gpu.options() });
+    assert!(load(Precision::Bf16).unwrap().packed_bytes() < gpu.packed_bytes());
+    assert_refused(load(Precision::Int8), &["int8", "`cpu`"]);
 }
 
 #[test]

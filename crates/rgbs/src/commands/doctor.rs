@@ -231,5 +231,5 @@ fn speed(rig: &Rig, name: String, by_daemon: bool, real_time: bool) -> Result<St
     } else {
         rgbs::daemon::tasks::prepare(rig, &name, real_time).map(|prepared| prepared.fit)
     };
-    fit.map(|fit| super::task::sentence(&fit, "fits")).map_err(|error| describe(&error))
+    fit.map(|fit| super::task::sentence(&fit, "fits").replace('\n', "; ")).map_err(|error| describe(&error))
 }

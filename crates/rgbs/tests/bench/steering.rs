@@ -180,6 +180,14 @@ fn too_hard_a_grip_is_eased_while_the_clutch_is_open() {
     station.bench.boards[THUMB].cue(Cue::Fault(rgbs_tactile::Fault::Stuck { node: 24, count: 600 }));
     station.reacts_within(State::Faulted, ms(1064));
     assert!(matches!(station.cause(), Fault::GripTooHard { finger: THUMB, .. }));
+
+    // Arming again, as for a rescue, gives up no more of the grip.
+    station.run(ms(500));
+    let left = station.status().sent;
+    station.finish(Order::Clear).unwrap();
+    station.order(Order::Arm).unwrap();
+    station.run(ms(600));
+    assert_eq!((station.status().pilot, station.status().sent), (Pilot::Waiting, left));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The Manus stream's messages. scripts/checks/test_teleop.py sends them with the real ZMQ.
+//! The Manus stream's messages. scripts/checks/test_teleop_page.py sends them with the real ZMQ.
 
 use std::time::Duration;
 

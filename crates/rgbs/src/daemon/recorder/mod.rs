@@ -229,7 +229,10 @@ impl Service {
 
     /// A take that is dropped as abandoned ends its run only once that has started, so it is looked for again then.
     pub fn record_start(&self, start: impl FnOnce() -> Result<()>, process: i32) -> Result<()> {
-        let require_take = || lock(&self.recorder.desk).take_of(process).map(drop);
+        let require_take = || match lock(&self.recorder.desk).take_of(process)?.health.source {
+            Source::Policy => Ok(()),
+            _ => Err(miette!("the take of process {process} is not of a policy's run")),
+        };
         require_take()?;
         start()?;
         require_take().inspect_err(|_| self.send(Order::EndRun))
