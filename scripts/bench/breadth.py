@@ -89,7 +89,7 @@ def with_cameras(sim: Sim, count: int) -> Path:
 
 
 def setting_up(sim: Sim, scale: int) -> Iterator[Timing]:
-    rig, folder = with_cameras(sim, min(2 * scale, 8)), sim.folder
+    rig, folder = with_cameras(sim, min(2 * scale, 16)), sim.folder
     yield "`init`", "", once(rgbs("init", folder / "new"))
     yield "`manual`", "", median(rgbs("manual", folder / "share"))
     yield "`devices --rig`", "", once(rgbs("devices", "--rig", folder / "rig.toml"))

@@ -6,7 +6,7 @@ use rgbs_kinematics::{Fingertips, Model};
 
 use crate::CalibrateError;
 
-/// With eight, one rig in eight had a point of the hand over 3 pixels off. Wider turns made that worse.
+/// With eight, the worst of eight rigs is half as far off again on average. Wider turns make that worse.
 pub const POSES: u8 = 12;
 /// The most that the fingertips' centre is moved along each axis, and that the hand is turned about each.
 pub const REACH_M: f64 = 0.1;
