@@ -1,4 +1,4 @@
-"""What gpu.py and the parts of peers.py share: the settings, the binary, and the form of a result."""
+"""What the parts of peers.py share: the settings, the binary, and the form of a result."""
 
 import json
 import shutil

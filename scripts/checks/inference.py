@@ -13,7 +13,6 @@ from torch import Tensor
 import lerobot_policy_rgbs  # noqa: F401
 
 TOLERANCE = 1e-4
-DEVICE = os.environ.get("RGBS_DEVICE", "cpu")
 SMALL = dict(horizon=16, n_action_steps=8, down_dims=(32, 64), use_separate_rgb_encoder_per_camera=False)
 DDIM = dict(noise_scheduler_type="DDIM", num_inference_steps=10)
 
@@ -34,9 +33,9 @@ def assert_refused(result: subprocess.CompletedProcess[str], *words: str) -> Non
     assert result.returncode in (1, 2) and all("".join(word.split()) in message for word in words), result.stderr
 
 
-def infer(folder: Path, inputs: Tensors, *options: object, device: str = DEVICE) -> Tensor:
+def infer(folder: Path, inputs: Tensors, *options: object) -> Tensor:
     save_file(inputs, folder / "in")
-    report("infer", folder, "--input", folder / "in", "--output", folder / "out", "--device", device, *options)
+    report("infer", folder, "--input", folder / "in", "--output", folder / "out", *options)
     # The tensor maps the file, which the next call overwrites.
     return load_file(folder / "out")["action"].clone()
 

@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 import torch
-from inference import DEVICE, TOLERANCE, assert_equal_actions, assert_refused, check, infer, report, rgbs
+from inference import TOLERANCE, assert_equal_actions, assert_refused, check, infer, report, rgbs
 from lerobot.configs import FeatureType, PolicyFeature
 from playwright.sync_api import expect
 from recording import read_recording
@@ -65,15 +65,14 @@ def test_each_head_and_fusion_equals_pytorch(head, fusion, folder):
 def test_other_settings_equal_pytorch_on_both_backends(name, folder):
     kind, settings = SETTINGS[name]
     inputs, expected = check(RandomPolicy(small(kind, **settings)), folder)
-    assert_equal_actions(infer(folder, inputs, device="plain"), expected)
+    assert_equal_actions(infer(folder, inputs, "--device", "plain"), expected)
 
 
 def test_stock_act_at_its_default_size_in_each_precision(folder):
     inputs, expected = check(RandomPolicy(configure("act", size=(224, 224))), folder)
     assert expected.shape == (100, 22)
     for precision, allowed in [("bf16", 0.02), ("int8", 0.05)]:
-        options = (folder, inputs, "--precision", precision, "--threads")
-        alone, shared = (infer(*options, count, device="cpu" if precision == "int8" else DEVICE) for count in (1, 3))
+        alone, shared = (infer(folder, inputs, "--precision", precision, "--threads", count) for count in (1, 3))
         error = (alone - expected).square().mean().sqrt()
         print(f"{precision}: {error:.1e} RMS")
         assert torch.equal(alone, shared) and error < allowed

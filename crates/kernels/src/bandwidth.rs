@@ -16,32 +16,21 @@ const AHEAD_WORDS: usize = 512;
 const PASSES: usize = 9;
 
 /// Bytes a second that the engine's threads read when they do nothing else, in streams on huge pages as the layers
-/// do, or that its GPU reads and writes in a copy: the median of a few passes. It maps 512 MB meanwhile.
+/// do: the median of a few passes. It maps 512 MB meanwhile.
 pub fn read_bandwidth(engine: &Engine) -> Result<f64> {
-    #[cfg(feature = "cuda")]
-    if let Some(gpu) = &engine.gpu {
-        return median_rate(gpu.copier(BYTES)?);
-    }
     let mut words = Arena::default().zeroed(BYTES / size_of::<f32>())?;
     engine.pool.for_each_chunk(&mut words, TASK_WORDS, &|_, chunk| chunk.fill(1.0));
     let stream = words.len() / STREAMS;
-    median_rate(|| {
+    let mut seconds = [(); PASSES].map(|()| {
+        let start = Instant::now();
         engine.pool.run(stream / TASK_WORDS, &|tasks| {
             for task in tasks {
                 let streams = std::array::from_fn(|index| &words[index * stream + task * TASK_WORDS..][..TASK_WORDS]);
                 engine.isa.run(Read(streams));
             }
         });
-        Ok(())
-    })
-}
-
-fn median_rate(pass: impl Fn() -> Result<()>) -> Result<f64> {
-    let timed = |_| {
-        let start = Instant::now();
-        pass().map(|()| start.elapsed().as_secs_f64())
-    };
-    let mut seconds = (0..PASSES).map(timed).collect::<Result<Vec<_>>>()?;
+        start.elapsed().as_secs_f64()
+    });
     seconds.sort_by(f64::total_cmp);
     Ok(BYTES as f64 / seconds[PASSES / 2])
 }

@@ -28,9 +28,9 @@ pub enum Backend {
     /// The packed kernels.
     #[default]
     Cpu,
-    /// Stock Candle operations on the CPU: slow, and what the others are tested against.
+    /// Stock Candle operations on the CPU: slow, and the same code as `Cuda`.
     Plain,
-    /// Our kernels on the first NVIDIA GPU.
+    /// Stock Candle operations on the first NVIDIA GPU.
     Cuda,
 }
 

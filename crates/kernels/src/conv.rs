@@ -32,16 +32,10 @@ pub struct ConvSpec<'a> {
 /// The operands that change from call to call.
 #[derive(Clone, Copy, Default)]
 pub struct Extras<'a> {
-    /// A shift per channel, or a scale per channel followed by a shift: in two parts, which are summed.
-    pub film: Option<[&'a Tensor; 2]>,
+    /// A shift per channel, or a scale per channel followed by a shift.
+    pub film: Option<&'a Tensor>,
     /// Of the output's shape.
     pub residual: Option<&'a Tensor>,
-}
-
-impl Extras<'_> {
-    pub(crate) fn summed_film(&self) -> Result<Option<Tensor>> {
-        self.film.map(|[first, second]| first + second).transpose()
-    }
 }
 
 /// Convolution, bias, norm, Mish, FiLM, residual, ReLU: in that order, and each but the first optional.
@@ -56,8 +50,6 @@ pub struct Conv {
 enum Layer {
     Fused(Fused),
     Plain(Plain),
-    #[cfg(feature = "cuda")]
-    Gpu(std::sync::Arc<crate::cuda::Gpu>, crate::cuda::GpuConv),
 }
 
 struct Fused {
@@ -88,23 +80,10 @@ impl ConvSpec<'_> {
         }
         Ok(())
     }
-
-    /// Each output's gain on its weights, and its bias, with any BatchNorm folded in.
-    pub(crate) fn folded(&self) -> (Vec<f32>, Vec<f32>) {
-        let outputs = self.outputs;
-        let (mut gains, mut bias) = (vec![1.0; outputs], self.bias.clone().unwrap_or_else(|| vec![0.0; outputs]));
-        if let Norm::Batch { scale, shift, mean, variance } = &self.norm {
-            for c in 0..outputs {
-                gains[c] = (f64::from(scale[c]) / (f64::from(variance[c]) + NORM_EPSILON).sqrt()) as f32;
-                bias[c] = (bias[c] - mean[c]).mul_add(gains[c], shift[c]);
-            }
-        }
-        (gains, bias)
-    }
 }
 
 impl Conv {
-    /// Packs the weights for the fastest kernel on the engine's device.
+    /// Packs the weights for the fastest kernel, or copies them to the engine's device.
     pub fn new(engine: &Engine, spec: ConvSpec) -> Result<Self> {
         spec.check()?;
         Self::with_method(engine, Method::fastest(engine.isa, &spec), spec)
@@ -112,11 +91,9 @@ impl Conv {
 
     pub(crate) fn with_method(engine: &Engine, method: Method, spec: ConvSpec) -> Result<Self> {
         let ConvSpec { inputs, outputs, window, .. } = spec;
-        let layer = match engine {
-            #[cfg(feature = "cuda")]
-            Engine { gpu: Some(gpu), .. } => Layer::Gpu(gpu.clone(), crate::cuda::GpuConv::new(engine, &spec)?),
-            Engine { backend: Backend::Plain, .. } => Layer::Plain(Plain::new(&spec, DType::F32)?),
-            _ => Layer::Fused(Fused::new(engine, method, spec)?),
+        let layer = match engine.backend {
+            Backend::Cpu => Layer::Fused(Fused::new(engine, method, spec)?),
+            Backend::Plain | Backend::Cuda => Layer::Plain(Plain::new(&spec, &engine.device, DType::F32)?),
         };
         Ok(Self { engine: engine.clone(), inputs, outputs, window, layer })
     }
@@ -132,8 +109,6 @@ impl Conv {
             Layer::Fused(Fused { kernel: Kernel::Direct(kernel), .. }) => kernel.weights.bytes(),
             Layer::Fused(Fused { kernel: Kernel::Winograd(kernel), .. }) => kernel.weights.bytes(),
             Layer::Plain(layer) => layer.bytes(),
-            #[cfg(feature = "cuda")]
-            Layer::Gpu(_, layer) => layer.bytes(),
         }
     }
 
@@ -151,18 +126,14 @@ impl Conv {
         if let Some(residual) = extras.residual.filter(|residual| residual.dims() != shape) {
             bail!("a residual of {:?} does not fit an output of {shape:?}", residual.dims());
         }
-        if let Some(film) = extras.film.map(|film| film.map(Tensor::elem_count))
-            && ![[outputs; 2], [2 * outputs; 2]].contains(&film)
-        {
-            bail!("FiLM parts of {film:?} values do not fit {outputs} channels");
+        if let Some(film) = extras.film.filter(|film| ![outputs, 2 * outputs].contains(&film.elem_count())) {
+            bail!("FiLM values of {:?} do not fit {outputs} channels", film.dims());
         }
         let layer = match &self.layer {
             Layer::Fused(layer) => layer,
             Layer::Plain(layer) => return layer.forward(input, extras),
-            #[cfg(feature = "cuda")]
-            Layer::Gpu(gpu, layer) => return layer.forward(gpu, input, extras, shape),
         };
-        with_values(extras.summed_film()?.as_ref(), |film| {
+        with_values(extras.film, |film| {
             with_values(extras.residual, |residual| {
                 apply("packed-conv", input, &|input| {
                     Ok((layer.run(&self.engine, input, film, residual), shape.as_slice().into()))
@@ -174,7 +145,14 @@ impl Conv {
 
 impl Fused {
     fn new(engine: &Engine, method: Method, spec: ConvSpec) -> Result<Self> {
-        let (gains, bias) = spec.folded();
+        let outputs = spec.outputs;
+        let (mut gains, mut bias) = (vec![1.0; outputs], spec.bias.clone().unwrap_or_else(|| vec![0.0; outputs]));
+        if let Norm::Batch { scale, shift, mean, variance } = &spec.norm {
+            for c in 0..outputs {
+                gains[c] = (f64::from(scale[c]) / (f64::from(variance[c]) + NORM_EPSILON).sqrt()) as f32;
+                bias[c] = (bias[c] - mean[c]).mul_add(gains[c], shift[c]);
+            }
+        }
         let kernel = match method {
             Method::Direct(format) => Kernel::Direct(Direct::new(engine, &spec, &gains, format)?),
             Method::Winograd => Kernel::Winograd(Winograd::new(engine, &spec, &gains)?),

@@ -1,4 +1,4 @@
-//! Packed, vectorised and threaded layers as Candle operations, for a CPU and for an NVIDIA GPU.
+//! Packed, vectorised and threaded layers as Candle operations, and the same layers in stock operations for a GPU.
 //!
 //! Activations are contiguous f32 tensors laid out `[batch, height, width, channels]`; a sequence has height 1.
 //! The packed layers sum every output in one fixed order, so results do not depend on the thread count or on the batch.
@@ -7,12 +7,9 @@ mod activation;
 mod arena;
 mod attention;
 mod bandwidth;
-mod blend;
 mod bytes;
 mod choice;
 mod conv;
-#[cfg(feature = "cuda")]
-mod cuda;
 mod direct;
 mod finish;
 mod layer_norm;
@@ -24,7 +21,6 @@ mod pool;
 mod pooling;
 mod product;
 mod quantise;
-mod routine;
 mod simd;
 mod sink;
 #[cfg(test)]
@@ -36,12 +32,10 @@ use std::sync::Arc;
 
 pub use activation::{Activation, mish};
 pub use bandwidth::read_bandwidth;
-pub use blend::Blend;
-use candle_core::{Device, Result};
+use candle_core::{Device, Result, bail};
 pub use choice::{Backend, Precision};
 pub use conv::{Conv, ConvSpec, Extras, Filters};
 pub use finish::Norm;
-pub use routine::Routine;
 pub use simd::Isa;
 pub use window::Window;
 
@@ -53,39 +47,24 @@ pub struct Engine {
     isa: Isa,
     pool: Arc<pool::Pool>,
     arena: Arc<arena::Arena>,
-    #[cfg(feature = "cuda")]
-    gpu: Option<Arc<cuda::Gpu>>,
 }
 
 impl Engine {
     /// The packed kernels. `threads` counts the caller, which works too.
     pub fn new(isa: Isa, threads: usize) -> Result<Self> {
         let pool = Arc::new(pool::Pool::new(threads.max(1))?);
-        Ok(Self {
-            backend: Backend::Cpu,
-            device: Device::Cpu,
-            isa,
-            pool,
-            arena: Arc::default(),
-            #[cfg(feature = "cuda")]
-            gpu: None,
-        })
+        Ok(Self { backend: Backend::Cpu, device: Device::Cpu, isa, pool, arena: Arc::default() })
     }
 
-    /// For a GPU, the `threads` only pack its weights.
+    /// Only the packed kernels heed `threads`: stock operations run on Candle's own.
     pub fn open(backend: Backend, threads: usize) -> Result<Self> {
-        let engine = Self { backend, ..Self::new(Isa::best(), threads)? };
-        match backend {
-            Backend::Cpu | Backend::Plain => Ok(engine),
-            #[cfg(feature = "cuda")]
-            Backend::Cuda => {
-                cuda::Gpu::open().map(|gpu| Self { device: gpu.device.clone(), gpu: Some(gpu.into()), ..engine })
-            }
-            #[cfg(not(feature = "cuda"))]
-            Backend::Cuda => {
-                candle_core::bail!("this build has no CUDA; choose `cpu`, or build with `--features cuda`")
-            }
-        }
+        let device = match backend {
+            Backend::Cpu => return Self::new(Isa::best(), threads),
+            Backend::Plain => Device::Cpu,
+            Backend::Cuda if cfg!(feature = "cuda") => Device::new_cuda(0)?,
+            Backend::Cuda => bail!("this build has no CUDA; choose `cpu`, or build with `--features cuda`"),
+        };
+        Ok(Self { backend, device, ..Self::new(Isa::best(), 1)? })
     }
 
     /// Where a layer's operands must be.

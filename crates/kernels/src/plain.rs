@@ -1,5 +1,5 @@
-//! Every layer in stock Candle operations. In f64 they are what the fast layers are tested against, and a GPU takes
-//! its attention and layer norm from here.
+//! Every layer in stock Candle operations, on any device. They run on a GPU, and in f64 they are what the packed
+//! layers are tested against.
 
 use candle_core::{DType, Device, Result, Tensor, bail};
 
@@ -28,18 +28,18 @@ enum Statistics {
 
 impl Plain {
     /// `dtype` is that of the activations.
-    pub fn new(spec: &ConvSpec, dtype: DType) -> Result<Self> {
+    pub fn new(spec: &ConvSpec, device: &Device, dtype: DType) -> Result<Self> {
         let ConvSpec { inputs, outputs, window, activation, .. } = *spec;
         let multiplied = match spec.precision {
             Precision::F32 => dtype,
             Precision::Bf16 => DType::BF16,
-            Precision::Int8 => bail!("int8 runs on the `cpu` device only; choose f32 or bf16"),
+            Precision::Int8 => bail!("int8 runs on the `cpu` backend only; choose f32 or bf16"),
         };
         let mut filters = vec![0.0; outputs * inputs * window.taps()];
         (spec.filters)(0, &mut filters)?;
         let weight = Tensor::from_vec(filters, (outputs, inputs, window.kernel[0], window.kernel[1]), &Device::Cpu)?;
         let weight = if window.transposed { weight.transpose(0, 1)?.contiguous()? } else { weight };
-        let vector = |values: &[f32]| Tensor::new(values, &Device::Cpu)?.to_dtype(dtype);
+        let vector = |values: &[f32]| Tensor::new(values, device)?.to_dtype(dtype);
         let norm = |statistics, scale, shift| -> Result<_> {
             Ok(Some(PlainNorm { statistics, scale: vector(scale)?, shift: vector(shift)? }))
         };
@@ -51,7 +51,7 @@ impl Plain {
             }
             Norm::Group { groups, scale, shift } => norm(Statistics::Groups(*groups), scale, shift)?,
         };
-        let (weight, bias) = (weight.to_dtype(multiplied)?, spec.bias.as_deref().map(vector));
+        let (weight, bias) = (weight.to_dtype(multiplied)?.to_device(device)?, spec.bias.as_deref().map(vector));
         Ok(Self { weight, window, bias: bias.transpose()?, norm, activation })
     }
 
@@ -61,8 +61,9 @@ impl Plain {
 
     pub fn forward(&self, input: &Tensor, extras: Extras) -> Result<Tensor> {
         let (rounded, dtype) = (channels_first(&input.to_dtype(self.weight.dtype())?)?, input.dtype());
-        // Candle has no bf16 product on the CPU, so the operands and the result are only rounded to it.
-        let y = convolve(&rounded.to_dtype(dtype)?, &self.weight.to_dtype(dtype)?, self.window)?;
+        // Candle has no bf16 product on the CPU, so there the operands and the result are only rounded to it.
+        let multiplied = if input.device().is_cpu() { dtype } else { self.weight.dtype() };
+        let y = convolve(&rounded.to_dtype(multiplied)?, &self.weight.to_dtype(multiplied)?, self.window)?;
         let mut y = channels_last(&y)?.to_dtype(self.weight.dtype())?.to_dtype(dtype)?;
         if let Some(bias) = &self.bias {
             y = y.broadcast_add(bias)?;
@@ -73,7 +74,7 @@ impl Plain {
         if self.activation == Activation::Mish {
             y = (&y * (y.exp()? + 1.0)?.log()?.tanh()?)?;
         }
-        if let Some(film) = extras.summed_film()? {
+        if let Some(film) = extras.film {
             let film = film.reshape(((), y.dim(3)?))?;
             if film.dim(0)? == 2 {
                 y = y.broadcast_mul(&film.get(0)?)?;
@@ -136,10 +137,10 @@ pub fn max_pool(input: &Tensor, window: Window) -> Result<Tensor> {
     channels_last(&padded.max_pool2d_with_stride((kernel[0], kernel[1]), (stride[0], stride[1]))?)
 }
 
-pub fn spatial_softmax(input: &Tensor, grid: &Tensor) -> Result<Tensor> {
+pub fn spatial_softmax(input: &Tensor, grid: &[f32]) -> Result<Tensor> {
     let (batch, height, width, channels) = input.dims4()?;
     let maps = channels_first(input)?.reshape((batch * channels, height * width))?;
-    let grid = grid.reshape((height * width, 2))?.to_dtype(input.dtype())?;
+    let grid = Tensor::from_slice(grid, (height * width, 2), input.device())?.to_dtype(input.dtype())?;
     softmax(&maps, 1)?.matmul(&grid)?.reshape((batch, 1, 1, 2 * channels))
 }
 

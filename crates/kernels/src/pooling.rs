@@ -13,19 +13,6 @@ use crate::{Backend, Engine, Window, plain};
 const MAXIMA_VECTORS: usize = 4;
 
 impl Engine {
-    /// Each pixel's channels from one, and then from the other.
-    pub fn join(&self, left: &Tensor, right: &Tensor) -> Result<Tensor> {
-        let channels = left.dims4()?.3 + right.dims4()?.3;
-        if left.dims()[..3] != right.dims()[..3] {
-            bail!("{:?} and {:?} cannot be joined into {channels} channels", left.dims(), right.dims());
-        }
-        #[cfg(feature = "cuda")]
-        if let Some(gpu) = &self.gpu {
-            return gpu.join(&left.contiguous()?, Some(&right.contiguous()?), channels);
-        }
-        Tensor::cat(&[left, right], 3)
-    }
-
     /// Padding is ignored, not read as zero.
     pub fn max_pool(&self, input: &Tensor, window: Window) -> Result<Tensor> {
         let size = [input.dim(1)?, input.dim(2)?];
@@ -33,11 +20,7 @@ impl Engine {
         if height * width == 0 || window.transposed || (0..2).any(|axis| window.padding[axis] >= window.kernel[axis]) {
             bail!("{window:?} cannot pool an input of {size:?}");
         }
-        #[cfg(feature = "cuda")]
-        if let Some(gpu) = &self.gpu {
-            return gpu.max_pool(input, window);
-        }
-        if self.backend == Backend::Plain {
+        if self.backend != Backend::Cpu {
             return plain::max_pool(input, window);
         }
         apply("max-pool", input, &|Maps { values, batch, channels, .. }| {
@@ -59,19 +42,14 @@ impl Engine {
 
     /// Each channel's expected position under a softmax over the map: `[batch, 1, 1, 2 * channels]`, as x and y
     /// in turn. `grid` holds each pixel's x and y.
-    pub fn spatial_softmax(&self, input: &Tensor, grid: &Tensor) -> Result<Tensor> {
+    pub fn spatial_softmax(&self, input: &Tensor, grid: &[f32]) -> Result<Tensor> {
         let size = [input.dim(1)?, input.dim(2)?];
-        if grid.elem_count() != 2 * size[0] * size[1] {
-            bail!("a grid of {} values does not fit a map of {size:?}", grid.elem_count());
+        if grid.len() != 2 * size[0] * size[1] {
+            bail!("a grid of {} values does not fit a map of {size:?}", grid.len());
         }
-        #[cfg(feature = "cuda")]
-        if let Some(gpu) = &self.gpu {
-            return gpu.spatial_softmax(input, grid);
-        }
-        if self.backend == Backend::Plain {
+        if self.backend != Backend::Cpu {
             return plain::spatial_softmax(input, grid);
         }
-        let grid = grid.to_vec1::<f32>()?;
         apply("spatial-softmax", input, &|Maps { values, batch, channels, .. }| {
             let mut output = vec![0.0; batch * 2 * channels];
             self.pool.for_each_chunk(&mut output, 2 * channels, &|image, output| {

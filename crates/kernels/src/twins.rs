@@ -1,7 +1,4 @@
-//! Each fast layer against the same layer in stock Candle operations, in f64: on every instruction set of this machine,
-//! and with the `cuda` feature on its GPU.
-
-use std::sync::LazyLock;
+//! Each fast layer against the same layer in stock Candle operations, in f64, on every instruction set of this machine.
 
 use candle_core::{DType, Device, Result, Tensor};
 use half::bf16;
@@ -12,7 +9,7 @@ use crate::finish::NORM_EPSILON;
 use crate::method::{Format, Method};
 use crate::plain::{self, Plain};
 use crate::quantise::{self, BLOCK_CHANNELS};
-use crate::{Activation, Backend, Blend, Conv, ConvSpec, Engine, Extras, Isa, Norm, Precision, Window};
+use crate::{Activation, Backend, Conv, ConvSpec, Engine, Extras, Isa, Norm, Precision, Window};
 
 const FORMATS: [Format; 4] = [Format::Floats, Format::Halves, Format::Pairs, Format::Bytes];
 
@@ -45,43 +42,18 @@ fn values(tensor: &Tensor) -> Result<Vec<f32>> {
 fn error(result: &Tensor, twin: &Tensor) -> Result<f64> {
     assert_eq!(result.dims(), twin.dims());
     assert!(values(result)?.iter().all(|value| value.is_finite()));
-    let result = &result.to_device(&Device::Cpu)?;
     let largest = |tensor: Tensor| tensor.abs()?.max_all()?.to_scalar::<f64>();
     Ok(largest((wide(result)? - twin)?)? / largest(twin.clone())?.max(1.0))
 }
 
-/// The GPU as it is, and taken for a tiny and a huge one, so that small layers meet every size of block.
-#[cfg(feature = "cuda")]
-static GPUS: LazyLock<[Engine; 3]> = LazyLock::new(|| {
-    [None, Some(1), Some(1 << 20)].map(|processors| {
-        let mut engine = Engine::open(Backend::Cuda, 2).expect("these tests need a GPU");
-        let gpu = engine.gpu.as_mut().and_then(std::sync::Arc::get_mut).unwrap();
-        gpu.processors = processors.unwrap_or(gpu.processors);
-        engine
-    })
-});
-#[cfg(not(feature = "cuda"))]
-static GPUS: LazyLock<[Engine; 0]> = LazyLock::new(|| []);
-
-fn on(engine: &Engine, tensor: &Tensor) -> Tensor {
-    tensor.to_device(engine.device()).unwrap()
-}
-
-/// The result must be near the twin's, and the same to the bit on one thread and on three, or twice on a GPU.
-fn compare(
-    isas: Vec<Isa>,
-    gpus: &[Engine],
-    twin: &Tensor,
-    tolerance: f64,
-    fast: impl Fn(&Engine) -> Result<Tensor>,
-) -> Result<()> {
+/// The result must be near the twin's, and the same to the bit on one thread and on three.
+fn compare(isas: Vec<Isa>, twin: &Tensor, tolerance: f64, fast: impl Fn(&Engine) -> Result<Tensor>) -> Result<()> {
     assert!(!isas.is_empty());
-    let cpus = isas.into_iter().map(|isa| [1, 3].map(|threads| Engine::new(isa, threads).unwrap()));
-    for [first, second] in cpus.chain(gpus.iter().map(|gpu| [gpu.clone(), gpu.clone()])) {
-        let result = fast(&first)?;
-        assert_eq!(values(&result)?, values(&fast(&second)?)?);
-        let error = error(&result, twin)?;
-        assert!(error < tolerance, "{}: off by {error:e}", first.name());
+    for isa in isas {
+        let (alone, shared) = (fast(&Engine::new(isa, 1)?)?, fast(&Engine::new(isa, 3)?)?);
+        assert_eq!(values(&alone)?, values(&shared)?);
+        let error = error(&alone, twin)?;
+        assert!(error < tolerance, "{}: off by {error:e}", isa.name());
     }
     Ok(())
 }
@@ -185,30 +157,22 @@ fn check_conv(case: &Case, method: Method) -> Result<()> {
     };
 
     let [height, width] = window.output_size([input[1], input[2]]);
-    let mut part = || random.tensor(&[case.film, outputs]).unwrap();
-    let film = (case.film > 0).then(|| [part(), part()]);
+    let film = (case.film > 0).then(|| random.tensor(&[case.film, outputs])).transpose()?;
     let residual = case.residual.then(|| random.tensor(&[input[0], height, width, outputs])).transpose()?;
-    // Each operand goes through `to` on its way to the layer.
-    let run = |to: &dyn Fn(&Tensor) -> Tensor, x: &Tensor, layer: &dyn Fn(&Tensor, Extras) -> Result<Tensor>| {
-        let (film, residual) = (film.as_ref().map(|parts| parts.each_ref().map(to)), residual.as_ref().map(to));
-        layer(&to(x), Extras { film: film.as_ref().map(|parts| parts.each_ref()), residual: residual.as_ref() })
-    };
-    let filters = reader(&weight, outputs);
+    let (extras, filters) = (Extras { film: film.as_ref(), residual: residual.as_ref() }, reader(&weight, outputs));
     let spec = ConvSpec { bias, norm, activation, ..bare(inputs, outputs, window, &filters) };
 
     let (rounded_x, rounded_weight) = rounded(format, &x, &weight, window.taps())?;
     let rounded_filters = reader(&rounded_weight, outputs);
-    let twin = Plain::new(&ConvSpec { filters: &rounded_filters, ..spec.clone() }, DType::F64)?;
-    let twin = run(&|x| wide(x).unwrap(), &rounded_x, &|x, extras| twin.forward(x, extras))?;
-    let fast = |engine: &Engine| {
-        let precision = if format == Format::Pairs { Precision::Bf16 } else { Precision::F32 };
-        let conv = Conv::with_method(engine, method, ConvSpec { precision, ..spec.clone() })?;
-        run(&|x| on(engine, x), &x, &|x, extras| conv.forward_with(x, extras))
-    };
-    let gpus = if [Format::Floats, Format::Pairs].contains(&format) { &GPUS[..] } else { &[] };
-    compare(isas_for(format), gpus, &twin, 2e-5, fast)?;
+    let twin = Plain::new(&ConvSpec { filters: &rounded_filters, ..spec.clone() }, &Device::Cpu, DType::F64)?;
+    let (film, residual) = (extras.film.map(wide).transpose()?, extras.residual.map(wide).transpose()?);
+    let twin = twin.forward(&wide(&rounded_x)?, Extras { film: film.as_ref(), residual: residual.as_ref() })?;
+    compare(isas_for(format), &twin, 2e-5, |engine| {
+        Conv::with_method(engine, method, spec.clone())?.forward_with(&x, extras)
+    })?;
     if format == Format::Floats {
-        assert!(error(&fast(&Engine::open(Backend::Plain, 1)?)?, &twin)? < 1e-4);
+        let plain = Conv::new(&Engine::open(Backend::Plain, 1)?, spec)?.forward_with(&x, extras)?;
+        assert!(error(&plain, &twin)? < 1e-4);
     }
     Ok(())
 }
@@ -265,15 +229,15 @@ proptest! {
         prop_assume!(shape[1].min(shape[2]) + 2 * padding >= kernel);
         let window = Window::square(kernel, stride, padding);
         let twin = plain::max_pool(&wide(&x)?, window)?;
-        compare(Isa::available(), &*GPUS, &twin, f64::MIN_POSITIVE, |engine| engine.max_pool(&on(engine, &x), window))?;
+        compare(Isa::available(), &twin, f64::MIN_POSITIVE, |engine| engine.max_pool(&x, window))?;
     }
 
     #[test]
     fn spatial_softmax_matches(shape in images(1..40_usize), sharpness in 0.1..200.0, seed: u64) {
         let ([_, height, width, _], mut random) = (shape, Random(seed));
-        let (x, grid) = ((random.tensor(&shape)? * sharpness)?, random.tensor(&[2 * height * width])?);
+        let (x, grid) = ((random.tensor(&shape)? * sharpness)?, random.values(2 * height * width));
         let twin = plain::spatial_softmax(&wide(&x)?, &grid)?;
-        compare(Isa::available(), &*GPUS, &twin, 1e-5, |engine| engine.spatial_softmax(&on(engine, &x), &on(engine, &grid)))?;
+        compare(Isa::available(), &twin, 1e-5, |engine| engine.spatial_softmax(&x, &grid))?;
     }
 
     #[test]
@@ -281,7 +245,7 @@ proptest! {
         let mut random = Random(seed);
         let (x, scale, shift) = ((random.tensor(&shape)? + offset)?, random.values(shape[3]), random.values(shape[3]));
         let twin = plain::layer_norm(&wide(&x)?, &scale, &shift)?;
-        compare(Isa::available(), &*GPUS, &twin, 1e-4, |engine| engine.layer_norm(&on(engine, &x), &scale, &shift))?;
+        compare(Isa::available(), &twin, 1e-4, |engine| engine.layer_norm(&x, &scale, &shift))?;
     }
 
     #[test]
@@ -294,33 +258,7 @@ proptest! {
         let mut sequence = |rows| random.tensor(&[1, 1, rows, heads * depth]);
         let (queries, keys, values) = ((sequence(count)? * sharpness)?, sequence(items)?, sequence(items)?);
         let twin = plain::attention(&wide(&queries)?, &wide(&keys)?, &wide(&values)?, heads)?;
-        compare(Isa::available(), &*GPUS, &twin, 5e-5, |engine| engine.attention(&on(engine, &queries), &on(engine, &keys), &on(engine, &values), heads))?;
-    }
-
-    #[test]
-    fn joins_match(left in images(1..40_usize), channels in 1..40_usize, seed: u64) {
-        let mut random = Random(seed);
-        let (left, right) = (random.tensor(&left)?, random.tensor(&[left[0], left[1], left[2], channels])?);
-        let twin = wide(&Tensor::cat(&[&left, &right], 3)?)?;
-        let join = |engine: &Engine| engine.join(&on(engine, &left), &on(engine, &right));
-        compare(Isa::available(), &*GPUS, &twin, f64::MIN_POSITIVE, join)?;
-    }
-
-    #[test]
-    fn blends_match(length in 1..700_usize, seed: u64) {
-        let mut random = Random(seed);
-        let [a, b, c, momentum, d, e, f, g, h, i] = random.values(10).try_into().unwrap();
-        let blend = Blend { clean: [a, b, 0.7], clip: c.abs(), momentum, rest: [d, e, f, 0.6], next: [g, h, i] };
-        let operands = [(); 4].map(|()| random.tensor(&[length]).unwrap());
-        let [plan, estimate, output, noise] = operands.each_ref().map(|operand| wide(operand).unwrap());
-        let [a, b, c, momentum, d, e, f, g, h, i] = [a, b, c.abs(), momentum, d, e, f, g, h, i].map(f64::from);
-        let clean = (((&plan * a)? + &output * b)? / 0.7)?.clamp(-c, c)?;
-        let aim = (&clean + (&clean - estimate)? * momentum)?;
-        let rest = ((((plan * d)? + output * e)? + &aim * f)? / 0.6)?;
-        let twin = Tensor::cat(&[(((aim * g)? + rest * h)? + noise * i)?, clean], 0)?;
-        compare(Isa::available(), &*GPUS, &twin, 1e-5, |engine| {
-            Tensor::cat(&engine.blend(blend, operands.each_ref().map(|operand| on(engine, operand)).each_ref())?, 0)
-        })?;
+        compare(Isa::available(), &twin, 5e-5, |engine| engine.attention(&queries, &keys, &values, heads))?;
     }
 }
 
@@ -345,7 +283,7 @@ fn bytes_do_not_overflow_on_parallel_operands() -> Result<()> {
     let twin = wide(&rounded_x)?.broadcast_matmul(&wide(&weights)?.t()?)?;
     let filters = reader(&vectors, count);
     let spec = bare(BLOCK_CHANNELS, count, Window::POINT, &filters);
-    compare(Isa::available(), &[], &twin, 1e-6, |engine| {
+    compare(Isa::available(), &twin, 1e-6, |engine| {
         Conv::with_method(engine, Method::Direct(Format::Bytes), spec.clone())?.forward(&x)
     })
 }
@@ -361,18 +299,16 @@ fn each_precision_keeps_its_error_and_its_size_whatever_the_scale() -> Result<()
     let (x, weights) = (uneven(6 * inputs, inputs), uneven(outputs * inputs * 5, inputs * 5));
     let (x, filters) = (Tensor::from_vec(x, (1, 1, 6, inputs), &Device::Cpu)?, reader(&weights, outputs));
     let spec = ConvSpec { usual_input: [1, 1, 6], ..bare(inputs, outputs, window, &filters) };
-    let twin = Plain::new(&spec, DType::F64)?.forward(&wide(&x)?, Extras::default())?;
+    let twin = Plain::new(&spec, &Device::Cpu, DType::F64)?.forward(&wide(&x)?, Extras::default())?;
     let length = |tensor: &Tensor| tensor.sqr()?.sum_all()?.sqrt()?.to_scalar::<f64>();
     let limits = [(Precision::F32, 1e-6, 4.0), (Precision::Bf16, 5e-3, 2.0), (Precision::Int8, 2.5e-2, 1.04)];
     for (precision, tolerance, bytes) in limits {
         let isas = Isa::available().into_iter().filter(|isa| precision != Precision::Int8 || isa.multiplies_bytes());
         let engines = isas.map(|isa| Engine::new(isa, 1));
-        let others = GPUS.iter().cloned().map(Ok).chain([Engine::open(Backend::Plain, 1)]);
-        for engine in engines.chain(others.filter(|_| precision != Precision::Int8)) {
+        for engine in engines.chain((precision != Precision::Int8).then(|| Engine::open(Backend::Plain, 1))) {
             let engine = engine?;
             let conv = Conv::new(&engine, ConvSpec { precision, ..spec.clone() })?;
-            let result = conv.forward(&on(&engine, &x))?.to_device(&Device::Cpu)?;
-            let error = length(&(wide(&result)? - &twin)?)? / length(&twin)?;
+            let error = length(&(wide(&conv.forward(&x)?)? - &twin)?)? / length(&twin)?;
             assert!(error < tolerance, "{}, {precision}: off by {error:e}", engine.name());
             assert!(conv.packed_bytes() as f64 <= bytes * weights.len() as f64, "{}, {precision}", engine.name());
         }
@@ -390,18 +326,9 @@ fn a_value_that_is_not_finite_reaches_the_output() -> Result<()> {
         let mut x = vec![1.0; 70];
         x[at] = bad;
         let x = Tensor::from_vec(x, (1, 1, 1, 70), &Device::Cpu)?;
-        let shows = |conv: &Conv| {
-            Ok::<_, candle_core::Error>(
-                values(&conv.forward(&x.to_device(conv.device())?)?)?.iter().any(|y| !y.is_finite()),
-            )
-        };
+        let shows =
+            |conv: &Conv| Ok::<_, candle_core::Error>(values(&conv.forward(&x)?)?.iter().any(|y| !y.is_finite()));
         assert!(shows(&plain)?);
-        for (gpu, precision) in GPUS.iter().flat_map(|gpu| [(gpu, Precision::F32), (gpu, Precision::Bf16)]) {
-            assert!(
-                shows(&Conv::new(gpu, ConvSpec { precision, ..spec.clone() })?)?,
-                "the GPU in {precision} hid {bad}"
-            );
-        }
         for (format, isa) in FORMATS.into_iter().flat_map(|f| isas_for(f).into_iter().map(move |isa| (f, isa))) {
             let conv = Conv::with_method(&Engine::new(isa, 1)?, Method::Direct(format), spec.clone())?;
             assert!(shows(&conv)?, "{}, {format:?} hid {bad}", isa.name());
@@ -424,7 +351,7 @@ fn operands_of_the_wrong_shape_are_errors() -> Result<()> {
     assert!(conv.forward(&random.tensor(&[1, 1, 5, 3])?).is_err());
     assert!(conv.forward(&random.tensor(&[1, 1, 2, 2])?).is_err());
     assert!(conv.forward(&x.to_dtype(DType::F64)?).is_err());
-    assert!(conv.forward_with(&x, Extras { film: Some([&odd, &odd]), residual: None }).is_err());
+    assert!(conv.forward_with(&x, Extras { film: Some(&odd), residual: None }).is_err());
     assert!(conv.forward_with(&x, Extras { film: None, residual: Some(&x) }).is_err());
     Ok(())
 }

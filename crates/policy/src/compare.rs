@@ -55,8 +55,8 @@ impl MadeUp {
     }
 }
 
-/// Refuses a policy whose networks do not give what they give on the CPU. Their outputs are compared as well
-/// as a plan, because a sampler's clipping would hide a wrong one.
+/// Refuses a policy whose networks do not give what they give on the CPU. Their outputs are compared, and not
+/// plans, because a sampler's clipping would hide a wrong one.
 pub fn check_against_cpu(policy: &mut Policy, mut cpu: Policy) -> Result<()> {
     let options = policy.options();
     let allowed = if options.precision == Precision::F32 { F32_AGREEMENT } else { BF16_AGREEMENT };

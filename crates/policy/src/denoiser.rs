@@ -1,11 +1,10 @@
 //! Diffusion Policy's head: the U-Net, and the steps that lead from noise to a plan.
 
-use candle_core::IndexOp;
+use candle_core::Tensor;
 use rand::{RngExt, SeedableRng};
-use rgbs_kernels::{Conv, Engine, Routine, mish};
+use rgbs_kernels::Conv;
 
-use crate::error::{check_values, finite, finite_values};
-use crate::layers::row;
+use crate::error::{check_values, finite_values};
 use crate::sampler::{Schedule, Step};
 use crate::unet::{Film, Unet};
 use crate::{Result, Sampler, Sampling, Shape};
@@ -16,19 +15,11 @@ pub struct Denoiser {
     schedule: Schedule,
     sampling: Sampling,
     steps: Vec<(Step, Film)>,
-    routine: Routine,
 }
 
 impl Denoiser {
     pub fn new(unet: Unet<Conv>, shape: &Shape, schedule: &Schedule, sampling: Sampling) -> Result<Self> {
-        let mut denoiser = Self {
-            unet,
-            shape: shape.clone(),
-            schedule: schedule.clone(),
-            sampling,
-            steps: Vec::new(),
-            routine: Routine::default(),
-        };
+        let mut denoiser = Self { unet, shape: shape.clone(), schedule: schedule.clone(), sampling, steps: Vec::new() };
         denoiser.sample_with(sampling)?;
         Ok(denoiser)
     }
@@ -37,7 +28,7 @@ impl Denoiser {
         let steps = self.schedule.steps(sampling.sampler, sampling.steps)?;
         let with_film = |step: Step| self.unet.timestep_film(step.timestep).map(|film| (step, film));
         self.steps = steps.into_iter().map(with_film).collect::<Result<_, _>>()?;
-        (self.sampling, self.routine) = (sampling, Routine::default());
+        self.sampling = sampling;
         Ok(())
     }
 
@@ -59,35 +50,35 @@ impl Denoiser {
     }
 
     /// The normalised rows from the present one on.
-    pub fn denoise(&mut self, engine: &Engine, history: &[f32], noise: impl FnMut() -> f32) -> Result<Vec<f32>> {
-        let noises = 1 + self.steps.iter().filter(|(step, _)| step.is_noisy()).count();
-        let noise = std::iter::repeat_with(noise).take(noises * self.length());
-        let input: Vec<_> = history.iter().copied().map(mish).chain(noise).collect();
-        let Self { unet, shape, sampling, steps, routine, .. } = self;
-        let plan = routine.run(engine, &input, |input| {
-            let observations = unet.observation_film(&input.i(..history.len())?.reshape((1, 1, 1, ()))?)?;
-            let noise = input.i(history.len()..)?.reshape((noises, 1, 1, shape.horizon, shape.action_dim))?;
-            // The first step ignores the estimate, and the noisy steps come first.
-            let (mut plan, mut estimate, mut deep) = (noise.get(0)?, noise.get(0)?, None);
-            for (index, (step, timestep)) in steps.iter().enumerate() {
-                deep.take_if(|_| index % sampling.deep_every == 0);
-                let output = unet.forward(engine, plan.clone(), timestep, &observations, &mut deep)?;
-                let noise = noise.get(if step.is_noisy() { 1 + index } else { 0 })?;
-                [plan, estimate] = engine.blend(step.blend(), [&plan, &estimate, &output, &noise])?;
-            }
-            Ok(plan)
-        });
-        Ok(finite(plan?)?.split_off((shape.history - 1) * shape.action_dim))
+    pub fn denoise(&self, history: &[f32], mut noise: impl FnMut() -> f32) -> Result<Vec<f32>> {
+        let observations = self.unet.observation_film(history.iter().copied())?;
+        let mut plan: Vec<_> = std::iter::repeat_with(&mut noise).take(self.length()).collect();
+        let (mut estimate, mut deep) = (vec![0.0; plan.len()], None);
+        for (index, (step, timestep)) in self.steps.iter().enumerate() {
+            deep.take_if(|_| index % self.sampling.deep_every == 0);
+            let output = self.predict(&plan, timestep, &observations, &mut deep)?;
+            step.apply(&mut plan, &mut estimate, &output, &mut noise);
+        }
+        Ok(plan.split_off((self.shape.history - 1) * self.shape.action_dim))
     }
 
     /// What the U-Net makes of fixed noise at its first and last steps.
-    pub fn outputs(&self, engine: &Engine, history: &[f32]) -> Result<Vec<Vec<f32>>> {
-        let observations = self.unet.observation_film(&row(history.iter().copied().map(mish), engine.device())?)?;
-        let noise = row(std::iter::repeat_with(normal(0)).take(self.length()), engine.device())?;
-        let noise = noise.reshape((1, 1, self.shape.horizon, ()))?;
-        let predict =
-            |timestep| finite_values(self.unet.forward(engine, noise.clone(), timestep, &observations, &mut None)?);
-        self.steps.first().into_iter().chain(self.steps.last()).map(|(_, timestep)| predict(timestep)).collect()
+    pub fn outputs(&self, history: &[f32]) -> Result<Vec<Vec<f32>>> {
+        let observations = self.unet.observation_film(history.iter().copied())?;
+        let noise: Vec<_> = std::iter::repeat_with(normal(0)).take(self.length()).collect();
+        let ends = self.steps.first().into_iter().chain(self.steps.last());
+        ends.map(|(_, timestep)| self.predict(&noise, timestep, &observations, &mut None)).collect()
+    }
+
+    fn predict(
+        &self,
+        plan: &[f32],
+        timestep: &Film,
+        observations: &Film,
+        deep: &mut Option<Tensor>,
+    ) -> Result<Vec<f32>> {
+        let input = Tensor::from_slice(plan, (1, 1, self.shape.horizon, self.shape.action_dim), self.unet.device())?;
+        finite_values(self.unet.forward(input, timestep, observations, deep)?)
     }
 
     fn length(&self) -> usize {

@@ -25,7 +25,7 @@ struct Tower<L> {
 /// LeRobot's spatial softmax.
 pub struct Keypoints<L> {
     maps: L,
-    grid: Tensor,
+    grid: Vec<f32>,
 }
 
 impl<L> Encoder<L> {
@@ -71,9 +71,10 @@ impl<L> Keypoints<L> {
         input: [usize; 3],
     ) -> Result<Self> {
         let maps = Layer::conv2d(format!("{prefix}.pool.nets"), channels, points, Window::POINT, input);
-        let (maps, shape) = (builder.layer(maps)?, [input[1] * input[2], 2]);
-        let grid = builder.buffer(&format!("{prefix}.pool.pos_grid"), &shape)?;
-        Ok(Self { maps, grid: Tensor::new(grid, builder.device())? })
+        Ok(Self {
+            maps: builder.layer(maps)?,
+            grid: builder.buffer(&format!("{prefix}.pool.pos_grid"), &[input[1] * input[2], 2])?,
+        })
     }
 }
 

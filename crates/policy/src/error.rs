@@ -92,6 +92,7 @@ pub(crate) fn first_non_finite(values: &[f32]) -> Option<usize> {
     if finite { None } else { values.iter().position(|value| !value.is_finite()) }
 }
 
+/// Checked at each stage, since clipping would turn an infinity into a plausible action.
 pub(crate) fn finite_values(tensor: candle_core::Tensor) -> Result<Vec<f32>> {
     finite(tensor.flatten_all()?.to_vec1()?)
 }

@@ -19,10 +19,6 @@ pub trait Builder {
     fn layer(&mut self, layer: Layer) -> Result<Self::Layer>;
     /// A tensor that belongs to no layer.
     fn buffer(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>>;
-    /// Where its layers' operands must be.
-    fn device(&self) -> &Device {
-        &Device::Cpu
-    }
     /// Any tensors whose names start so are not for inference.
     fn for_training(&mut self, _prefix: &str) {}
 }
@@ -241,9 +237,5 @@ impl Builder for Loader<'_> {
 
     fn buffer(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
         self.file.read(name, shape)
-    }
-
-    fn device(&self) -> &Device {
-        self.engine.device()
     }
 }

@@ -107,8 +107,8 @@ impl Policy {
             ensemble,
         };
         if options.device != Backend::Cpu {
-            let Options { sampler, steps, deep_every, .. } = policy.options();
-            let on_cpu = Options { sampler, steps, deep_every, ..options.exact(checkpoint) };
+            let Options { sampler, steps, .. } = policy.options();
+            let on_cpu = Options { sampler, steps, ..options.exact(checkpoint) };
             check_against_cpu(&mut policy, Self::new(checkpoint, on_cpu)?)?;
         }
         Ok(policy)
@@ -278,9 +278,9 @@ impl Policy {
         finite(plan.iter().enumerate().map(unnormalise).collect())
     }
 
-    fn run_head(&mut self, noise: impl FnMut() -> f32) -> Result<Vec<f32>> {
-        match &mut self.head {
-            Head::Diffusion(denoiser) => denoiser.denoise(&self.engine, &self.history, noise),
+    fn run_head(&self, noise: impl FnMut() -> f32) -> Result<Vec<f32>> {
+        match &self.head {
+            Head::Diffusion(denoiser) => denoiser.denoise(&self.history, noise),
             Head::Mlp(mlp) => finite_values(mlp.forward(&self.history)?),
             Head::Act(act, constants) => finite_values(act.forward(&self.engine, constants, &self.history)?),
         }
@@ -290,10 +290,12 @@ impl Policy {
     pub(crate) fn network_outputs(&mut self) -> Result<Vec<(&'static str, Vec<f32>)>> {
         self.catch_up()?;
         let mut outputs = vec![("encoder", self.history.clone())];
-        if let Head::Diffusion(denoiser) = &self.head {
-            outputs.extend(denoiser.outputs(&self.engine, &self.history)?.into_iter().map(|output| ("U-Net", output)));
+        match &self.head {
+            Head::Diffusion(denoiser) => {
+                outputs.extend(denoiser.outputs(&self.history)?.into_iter().map(|output| ("U-Net", output)));
+            }
+            Head::Mlp(_) | Head::Act(..) => outputs.push(("head", self.run_head(normal(0))?)),
         }
-        outputs.push(("plan", self.run_head(normal(0))?));
         Ok(outputs)
     }
 }

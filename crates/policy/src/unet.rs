@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use candle_core::{Device, Tensor};
-use rgbs_kernels::{Activation, Conv, Engine, Extras, Window};
+use rgbs_kernels::{Activation, Conv, Extras, Window, mish};
 use serde::Deserialize;
 
 use crate::Result;
@@ -183,9 +183,10 @@ impl Unet<Conv> {
         self.film(|block| block.timestep_film.forward(&embedded))
     }
 
-    /// `condition` is a row with the Mish of the whole history, oldest first.
-    pub fn observation_film(&self, condition: &Tensor) -> candle_core::Result<Film> {
-        self.film(|block| block.observation_film.forward(condition))
+    /// `condition` is the whole history, oldest first.
+    pub fn observation_film(&self, condition: impl Iterator<Item = f32>) -> candle_core::Result<Film> {
+        let condition = row(condition.map(mish), self.device())?;
+        self.film(|block| block.observation_film.forward(&condition))
     }
 
     fn film(&self, part: impl Fn(&Block<Conv>) -> candle_core::Result<Tensor>) -> candle_core::Result<Film> {
@@ -199,7 +200,6 @@ impl Unet<Conv> {
     /// `deep` is the output of the deep stages. If the caller leaves an earlier step's there, they are not run.
     pub fn forward(
         &self,
-        engine: &Engine,
         plan: Tensor,
         timestep: &Film,
         observations: &Film,
@@ -215,14 +215,15 @@ impl Unet<Conv> {
             match stage {
                 _ if deep.is_some() && self.deep.contains(&index) => {}
                 Stage::Block(Block { first, second, shortcut, .. }) => {
-                    let film = film.expect("`film` gives a part for each block").into();
+                    let (timestep, observations) = film.expect("`film` gives a part for each block");
+                    let film = (timestep + observations)?;
                     let residual = shortcut.as_ref().map_or_else(|| Ok(x.clone()), |shortcut| shortcut.forward(&x))?;
-                    x = first.forward_with(&x, Extras { film: Some(film), residual: None })?;
+                    x = first.forward_with(&x, Extras { film: Some(&film), residual: None })?;
                     x = second.forward_with(&x, Extras { film: None, residual: Some(&residual) })?;
                 }
                 Stage::Layer(layer) => x = layer.forward(&x)?,
                 Stage::Skip => skips.push(x.clone()),
-                Stage::Join => x = engine.join(&x, &skips.pop().expect("the way down has more levels"))?,
+                Stage::Join => x = Tensor::cat(&[x, skips.pop().expect("the way down has more levels")], 3)?,
             }
         }
         Ok(x)
@@ -244,7 +245,7 @@ impl Unet<Conv> {
         self.stages.iter().enumerate().map(bytes).sum()
     }
 
-    fn device(&self) -> &Device {
+    pub fn device(&self) -> &Device {
         self.embedding[0].device()
     }
 }

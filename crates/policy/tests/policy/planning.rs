@@ -88,29 +88,6 @@ fn other_precisions_and_devices_stay_near_f32() {
     }
 }
 
-/// Its graph is captured at load, so each of these plans is a replay on new values. It is one test because a
-/// capture fails if another thread opens the GPU.
-#[cfg(feature = "cuda")]
-#[test]
-fn a_gpu_follows_the_cpu_through_new_observations_seeds_samplers_and_threads() {
-    let [mut cpu, mut gpu] = [Backend::Cpu, Backend::Cuda].map(|device| policy(Options { device, ..options() }));
-    for (seed, sampler) in (0..).zip([Sampler::Ddpm, Sampler::Ddpm, Sampler::Dpm, Sampler::Ddim]) {
-        [cpu, gpu] = [cpu, gpu].map(|policy| observed(policy, &[seed as usize % 2]));
-        if Some(sampler) != cpu.options().sampler {
-            let sampling = Sampling { sampler, steps: 5, deep_every: 2.try_into().unwrap() };
-            [&mut cpu, &mut gpu].into_iter().for_each(|policy| policy.sample_with(sampling).unwrap());
-        }
-        let found = std::thread::scope(|scope| scope.spawn(|| gpu.plan(seed).unwrap()).join().unwrap());
-        let mut difference = Difference::default();
-        found.iter().zip(cpu.plan(seed).unwrap()).for_each(|(&found, expected)| difference.add(found, expected));
-        assert!(difference.max < 1e-4, "{sampler}: {difference:?}");
-        assert_eq!(gpu.plan(seed).unwrap(), found);
-    }
-    let load = |precision| Policy::new(&Checkpoint::open(&fixture()).unwrap(), Options { precision, ..gpu.options() });
-    assert!(load(Precision::Bf16).unwrap().packed_bytes() < gpu.packed_bytes());
-    assert_refused(load(Precision::Int8), &["int8", "`cpu`"]);
-}
-
 #[test]
 fn changing_the_sampling_gives_what_loading_with_it_does() {
     let mut changed = observed(policy(options()), &[0, 1]);
