@@ -130,3 +130,32 @@ fn a_line_may_leave_the_table_but_not_end_within_its_margin() {
     let (obstacle, step, _) = collision(guard.check_line(&at_height(0.05), &at_height(0.0029)));
     assert_eq!((obstacle, step), (Obstacle::Table, 128));
 }
+
+/// Where four seconds of an operator's steering end.
+fn steered(guard: &Guard, from: &Joints, target: &Joints) -> Joints {
+    (0..1000).fold(*from, |here, _| guard.approach(&here, target, 0.05))
+}
+
+#[test]
+fn an_operators_target_is_approached_by_the_share_that_is_asked() {
+    let next = open().approach(&START, &with(&START, 0, 0.001), 0.25);
+    next.iter().zip(with(&START, 0, 0.00025)).for_each(|(found, expected)| assert_near(*found, expected, 1e-12));
+}
+
+#[test]
+fn steered_into_the_table_the_hand_slides_along_it() {
+    let (guard, from) = (guard(SETTINGS, &START), at_height(0.01));
+    let end = steered(&guard, &from, &shifted(&from, [0.0, 0.03, -0.05]));
+    let across = |joints: &Joints| MODEL.forward(joints).base_from(&MODEL.palm).translation.y;
+    assert_near(guard.clearance(&end).table, 0.003, 1e-4);
+    assert_near(across(&end) - across(&from), 0.03, 1e-3);
+}
+
+#[test]
+fn steered_into_a_wall_the_arm_waits_half_a_margin_from_it_while_the_fingers_go_on() {
+    let guard = guard(SETTINGS, &START);
+    let end = steered(&guard, &START, &with(&shifted(&START, [0.0, -0.4, 0.0]), FINGER, 0.9));
+    // A tick moves the hand by a millimetre at most.
+    assert_near(guard.clearance(&end).wall, 0.002, 0.0005);
+    assert_near(end[FINGER], 0.9, 1e-6);
+}
