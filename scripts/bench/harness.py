@@ -70,8 +70,8 @@ class Bench:
         held = ["--instruction-set=avx2"] if self.avx2 else []
         return self.rgbs("policy", command, folder, *plan.options(), "--threads", self.threads, *held, *words)
 
-    def turn(self, folder: Path, plan: Plan, *words: object) -> Figures:
-        report = self.policy("bench", folder, plan, "--runs", self.runs, *words)
+    def turn(self, folder: Path, plan: Plan) -> Figures:
+        report = self.policy("bench", folder, plan, "--runs", self.runs)
         figures = {key: value for key, value in report.items() if isinstance(value, float)}
         return figures | {part: report[f"{part}_ms"]["p50"] for part in ("warm", "cold", "encode", "plan")}
 
